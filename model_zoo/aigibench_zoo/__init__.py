@@ -1,0 +1,1 @@
+"""The contestants: detectors, defenses and checkpoint cards. Nothing here imports aigibench."""

@@ -1,0 +1,48 @@
+"""Building blocks that several detectors share."""
+
+import torch
+from torch import Tensor, nn
+from torchvision.models.resnet import Bottleneck
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Normalize(nn.Module):
+    """Standardise each colour. It adds no keys to a checkpoint."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(3, 1, 1), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.std
+
+
+def resnet_stage(inputs: int, width: int, blocks: int, stride: int) -> nn.Sequential:
+    """A stage of ResNet-50, with torchvision's key names."""
+    outputs = width * Bottleneck.expansion
+    shortcut = nn.Sequential(
+        nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
+    )
+    rest = (Bottleneck(outputs, width) for _ in range(blocks - 1))
+    return nn.Sequential(Bottleneck(inputs, width, stride, shortcut), *rest)
+
+
+class ShallowResNet(nn.Module):
+    """A 3x3 stem, the first two stages of ResNet-50 and a linear head."""
+
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, 64, 3, stride=2, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(64)
+        self.layer1 = resnet_stage(64, 64, blocks=3, stride=1)
+        self.layer2 = resnet_stage(256, 128, blocks=4, stride=2)
+        self.fc1 = nn.Linear(512, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = nn.functional.max_pool2d(self.bn1(self.conv1(x)).relu(), 3, stride=2, padding=1)
+        return self.fc1(self.layer2(self.layer1(x)).mean((2, 3)))
