@@ -1,0 +1,32 @@
+"""How robust AI-generated-image detectors and their defenses really are."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from aigibench.errors import UserError
+
+if TYPE_CHECKING:
+    from aigibench.detection import detect
+    from aigibench.entries.detectors import load_model
+    from aigibench.evaluation import evaluate
+    from aigibench.results.result import Result
+    from aigibench.results.sql import query
+    from aigibench.training.run import train
+
+__all__ = ["Result", "UserError", "detect", "evaluate", "load_model", "query", "train"]
+
+# Imported on first use, so that commands which need no torch start without it.
+_HOMES = {
+    "Result": "results.result",
+    "detect": "detection",
+    "evaluate": "evaluation",
+    "load_model": "entries.detectors",
+    "query": "results.sql",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'aigibench' has no attribute {name!r}")
+    return getattr(import_module(f"aigibench.{_HOMES[name]}"), name)

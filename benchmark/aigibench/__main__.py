@@ -1,0 +1,3 @@
+from aigibench.cli import main
+
+main()

@@ -1,0 +1,93 @@
+"""From a file's bytes to the 8-bit RGB pixels that a detector is given."""
+
+import io
+import warnings
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+from pydantic import BaseModel, PositiveInt
+
+MAX_PIXELS = 120_000_000
+_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS rules
+
+
+class BadImage(Exception):
+    """An image that cannot be used; the message says why."""
+
+
+class Preprocess(BaseModel, frozen=True, extra="forbid"):
+    """A checkpoint's input rule, applied in this order. With no field set, nothing changes."""
+
+    resize: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None  # short side, or (H, W)
+    tile: bool = False  # repeat an image that is smaller than the crop
+    crop: PositiveInt | None = None
+
+    def __str__(self) -> str:
+        steps = []
+        if isinstance(self.resize, int):
+            steps.append(f"short side to {self.resize}")
+        elif self.resize:
+            steps.append("resize to {}x{}".format(*self.resize))
+        if self.tile:
+            steps.append("tile if small")
+        if self.crop:
+            steps.append(f"centre crop {self.crop}")
+        return ", ".join(steps) or "own size"
+
+    def scale(self, image: Image.Image) -> np.ndarray:
+        """Everything before the crop, as `(H,W,3)`."""
+        if self.resize:
+            if isinstance(self.resize, int):
+                short = min(image.size)
+                width, height = (self.resize * side // short for side in image.size)
+            else:
+                height, width = self.resize
+            _check_size(width, height)
+            image = image.resize((width, height), Image.Resampling.BILINEAR)
+        pixels = np.asarray(image)
+        if self.crop and min(image.size) < self.crop:
+            if not self.tile:
+                size = f"{image.width}x{image.height}"
+                raise BadImage(f"it is {size}, smaller than the model's {self.crop} px crop")
+            pixels = np.tile(pixels, [-(-self.crop // side) for side in pixels.shape[:2]] + [1])
+        return pixels
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        pixels = self.scale(image)
+        if not self.crop:
+            return pixels
+        # torchvision's offsets, which the detectors' authors use.
+        top, left = (round((side - self.crop) / 2) for side in pixels.shape[:2])
+        return pixels[top : top + self.crop, left : left + self.crop].copy()
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise BadImage(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels")
+
+
+def decode(content: bytes) -> tuple[Image.Image, str]:
+    """The upright RGB image and its file format. Alpha and colour profiles are dropped."""
+    if not content:
+        raise BadImage("the file is empty")
+    try:
+        file = Image.open(io.BytesIO(content), formats=_FORMATS)
+        _check_size(*file.size)
+        file.load()
+        ImageOps.exif_transpose(file, in_place=True)
+    except UnidentifiedImageError:
+        raise BadImage(f"it is not an image in one of {', '.join(_FORMATS)}") from None
+    except Image.DecompressionBombError:
+        raise BadImage(f"it is over the limit of {MAX_PIXELS:,} pixels") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise BadImage(f"it is damaged or cut off ({error})") from None
+    image: Image.Image = file
+    if image.mode.startswith("I;16") or (image.mode, file.format) == ("I", "PPM"):
+        # Pillow would clip these. Keep the high byte, as it does for 16-bit colour.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise BadImage("it holds 32-bit values, whose range is unknown")
+    image.info.pop("transparency", None)
+    return image.convert("RGB"), "JPEG" if file.format == "MPO" else str(file.format)

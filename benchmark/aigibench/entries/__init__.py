@@ -1,0 +1,1 @@
+"""Turn `--model` and `--defense` into modules, and work out what identifies them."""

@@ -1,0 +1,71 @@
+"""An entry: a detector with a defense around it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from aigibench import devices, randomness
+from aigibench.data.decode import Preprocess
+from aigibench.data.selection import Selection
+from aigibench.entries import defenses
+from aigibench.entries.detectors import Detector, load_model
+from aigibench.errors import UserError, validated
+
+
+class Entry:
+    def __init__(
+        self,
+        model: str | nn.Module,
+        defense: defenses.DefenseSpec,
+        options: Mapping[str, Any] | None,
+        *,
+        dataset: str | None,
+        checkpoint: str | Path | None,
+        crop: int | None,
+    ) -> None:
+        self.defense_name, build = defenses.factory(defense, options or {})
+        if isinstance(model, str):
+            self.detector = load_model(model, dataset, checkpoint=checkpoint)
+        elif not isinstance(model, nn.Module):
+            raise UserError(
+                f"The model must be a name or an nn.Module, not {type(model).__name__}."
+            )
+        elif checkpoint is not None:
+            raise UserError("`checkpoint` goes with a model's name. Load a module's weights first.")
+        else:
+            is_ours = isinstance(model, Detector)
+            self.detector = model if is_ours else Detector(model, type(model).__name__)  # type: ignore[assignment]
+        self.preprocess = self.detector.preprocess
+        if crop is not None:
+            fields = self.preprocess.model_dump() | {"crop": crop}
+            self.preprocess = validated(Preprocess, fields, "--crop")
+        self.defense = build(self.detector)
+        self.needs_calibration = defenses.needs_calibration(self.defense)
+
+    @contextmanager
+    def running(self, device: torch.device, validation: Selection | None) -> Iterator[str]:
+        """Make both modules ready to answer, and hand them back as they came.
+
+        Yields the calibration's record, as JSON.
+        """
+        both = nn.ModuleList([self.detector, self.defense])
+        modes = {part: part.training for part in both.modules()}
+        home = next((t.device for t in (*both.parameters(), *both.buffers())), device)
+        try:
+            with devices.exact(device), randomness.seeded(0):
+                both.to(device).eval()
+                record = None
+                if self.needs_calibration:
+                    assert validation is not None
+                    record = defenses.calibrate(self.defense, validation, device)
+                    both.to(device).eval()
+                yield json.dumps(record, default=str)
+        finally:
+            both.to(home)
+            for part, training in modes.items():
+                part.training = training

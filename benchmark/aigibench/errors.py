@@ -1,0 +1,50 @@
+"""Mistakes that the user can put right, and how they are worded."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Schema = TypeVar("Schema", bound="BaseModel")
+
+
+class UserError(ValueError):
+    """Bad input. The command line shows the message alone, without a traceback."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
+    choices = sorted(known)
+    close = difflib.get_close_matches(name.lower().replace("_", "-"), choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return UserError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Turn a failure of the user's code or file into a short message that starts with `what`."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{what}: {type(error).__name__}: {str(error).strip()}") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with blaming(f"Cannot read {path}"):
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+
+
+def validated(schema: type[Schema], fields: dict[str, Any], where: object) -> Schema:
+    from pydantic import ValidationError
+
+    try:
+        return schema.model_validate(fields)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        raise UserError(f"{where}: {'; '.join(faults)}") from None

@@ -1,0 +1,31 @@
+"""Where files live, and how they are written."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import aigibench_zoo
+
+PACKAGE = Path(__file__).parent
+ZOO = Path(aigibench_zoo.__file__).parent
+RESULTS = Path("aigibench-results")
+
+
+def cache() -> Path:
+    """The folder for trained checkpoints and dataset indexes."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aigibench"
+    return Path(os.environ.get("AIGIBENCH_HOME") or default).expanduser()
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` on success, so no reader sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

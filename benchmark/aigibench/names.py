@@ -1,0 +1,26 @@
+"""Everything that has a name is one file in one folder. This finds them without importing any."""
+
+from pathlib import Path
+
+from aigibench import files
+from aigibench.errors import unknown
+
+
+def available(kind: str) -> dict[str, Path]:
+    folders, suffix = {
+        "detector": ([files.ZOO / "detectors"], ".py"),
+        "defense": ([files.ZOO / "defenses"], ".py"),
+        "checkpoint": ([files.cache() / "models", files.ZOO / "cards"], ".toml"),
+        "dataset": ([files.PACKAGE / "data" / "datasets"], ".toml"),
+        "protocol": ([files.PACKAGE / "protocols"], ".toml"),
+    }[kind]
+    paths = [path for folder in folders for path in folder.glob(f"[!_.]*{suffix}")]
+    names = {p.stem.replace("_", "-") if suffix == ".py" else p.stem: p for p in paths}
+    return dict(sorted(names.items()))
+
+
+def find(kind: str, name: str) -> Path:
+    known = available(kind)
+    if name not in known:
+        raise unknown(kind, name, known)
+    return known[name]

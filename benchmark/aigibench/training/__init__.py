@@ -1,0 +1,1 @@
+"""Train a detector, and save it where `--model` finds it."""

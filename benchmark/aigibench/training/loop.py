@@ -1,0 +1,81 @@
+"""The training loop. It saves its state after every epoch and resumes from it."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from rich.progress import Progress
+from torch import nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from aigibench import devices, files
+from aigibench.errors import UserError
+from aigibench.randomness import derive, reseed
+from aigibench.training.batches import Batches
+from aigibench.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+
+def fit(
+    detector: nn.Module,
+    batches: Batches,
+    recipe: Recipe,
+    *,
+    validate: Callable[[], float],
+    state_file: Path,
+    device: torch.device,
+    progress: Progress,
+) -> None:
+    detector.to(device).to(memory_format=torch.channels_last)
+    trained = {name: p for name, p in detector.named_parameters() if p.requires_grad}
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in trained.values() if p.ndim > 1]},
+        {"params": [p for p in trained.values() if p.ndim <= 1], "weight_decay": 0},
+    ]
+    optimizer = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
+    steps = recipe.epochs * len(batches)
+    warm_up = max(1, steps // 5)
+
+    done = 0
+    if state_file.exists():
+        state = torch.load(state_file, map_location=device, weights_only=True)
+        detector.load_state_dict(state["weights"], strict=False)
+        optimizer.load_state_dict(state["optimizer"])
+        done = state["epochs"]
+        log.warning("Resuming after epoch %d.", done)
+
+    task = progress.add_task("training", total=steps, completed=done * len(batches))
+    for epoch in range(done, recipe.epochs):
+        detector.train()
+        reseed(derive(recipe.seed, "dropout", epoch))
+        losses = []
+        shuffled = batches.epoch(derive(recipe.seed, "order", epoch))
+        for step, (x, y) in enumerate(shuffled, epoch * len(batches)):
+            for group in optimizer.param_groups:
+                rise, fall = (step + 1) / warm_up, (steps - step) / max(1, steps - warm_up)
+                group["lr"] = recipe.lr * min(rise, fall)
+            with torch.autocast(device.type, torch.bfloat16, enabled=devices.has_bfloat16(device)):
+                logits = detector(x.to(device, memory_format=torch.channels_last))
+            loss = binary_cross_entropy_with_logits(logits, y.to(logits))
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.detach())
+            progress.update(task, completed=step + 1)
+
+        mean = torch.stack(losses).mean().item()
+        if not mean < float("inf"):
+            raise UserError(f"Training diverged in epoch {epoch + 1}. Lower --lr.")
+        detector.eval()
+        log.info(
+            "Epoch %d: loss %.4f, validation accuracy %.1f%%", epoch + 1, mean, 100 * validate()
+        )
+        frozen = dict(detector.named_parameters()).keys() - trained.keys()
+        weights = {k: v for k, v in detector.state_dict().items() if k not in frozen}
+        with files.atomic(state_file) as scratch:
+            state = {"weights": weights, "optimizer": optimizer.state_dict(), "epochs": epoch + 1}
+            torch.save(state, scratch)
+    detector.eval()
