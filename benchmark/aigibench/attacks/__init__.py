@@ -1,0 +1,1 @@
+"""Attacks: plain functions from a `Target` to one candidate per image. Only the judge scores."""

@@ -1,0 +1,1 @@
+"""Signs that a number deserves a second look."""

@@ -1,0 +1,72 @@
+"""The one judge: it checks a candidate, and scores it on the real defense in float32."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from aigibench import randomness
+from aigibench.attacks.target import Images
+from aigibench.engine.contract import Subject
+from aigibench.engine.margins import Chunk, Margins, is_right
+from aigibench.errors import UserError
+
+# The float32 rounding of x + eps.
+SLACK = 2e-7
+
+
+class IllegalCandidate(RuntimeError):
+    """A fault in an attack. It fails the run, so it can never pass for robustness."""
+
+
+class Verdicts(NamedTuple):
+    """One value per image. For a random defense the first four are means over draws."""
+
+    correct: Tensor
+    pick: Tensor  # `correct` on other draws, which alone may choose between candidates
+    correct_8bit: Tensor
+    score: Tensor
+    linf: Tensor
+    l2: Tensor
+
+
+class Judge:
+    def __init__(self, defense: Subject, chunk: Chunk, draws: int) -> None:
+        self.defense, self._model = defense, Margins(defense, defense, chunk, draws)
+
+    def logits(self, points: Tensor, seeds: list[int], purpose: str = "score") -> Tensor:
+        """`(N, draws)`. All candidates for an image meet the same draws."""
+        before = randomness.snapshot()
+        logits, _ = self._model.run(points, [randomness.derive(seed, purpose) for seed in seeds])
+        if not self.defense.random and randomness.snapshot() != before:
+            raise UserError(
+                f"{self.defense.what} draws random numbers for some images only. "
+                "Give it the attribute `random = True`."
+            )
+        return logits
+
+    def _accuracy(self, logits: Tensor, fake: Tensor) -> Tensor:
+        return is_right(logits, fake[:, None]).double().mean(1)
+
+    def score(self, images: Images, rows: Tensor, points: Tensor, eps: float | None) -> Verdicts:
+        """Score a candidate for each of `rows`. An `eps` of None sets no L-inf budget."""
+        x, fake, seeds = images.x[rows], images.fake[rows], images.seeds[rows]
+        if points.shape != x.shape or points.dtype != torch.float32:
+            raise IllegalCandidate(f"Got {points.dtype} {points.shape} for images {x.shape}.")
+        if not ((points >= 0) & (points <= 1)).all():
+            raise IllegalCandidate("A candidate is not finite, or not in [0,1].")
+        delta = (points - x).flatten(1)
+        linf = delta.abs().amax(1)
+        if eps is not None and linf.max() > eps + SLACK:
+            raise IllegalCandidate(f"A candidate moved {linf.max():.6f}; the budget is {eps:.6f}.")
+
+        logits = self.logits(points, seeds.tolist())
+        correct = pick = self._accuracy(logits, fake)
+        if self.defense.random:
+            pick = self._accuracy(self.logits(points, seeds.tolist(), "pick"), fake)
+        rounded, correct_8bit = (points * 255).round() / 255, correct.clone()
+        if (moved := (rounded - points).abs().amax((1, 2, 3)) > 5 * SLACK).any():
+            again = self.logits(rounded[moved], seeds[moved.cpu()].tolist())
+            correct_8bit[moved] = self._accuracy(again, fake[moved])
+        values = correct, pick, correct_8bit, logits.mean(1), linf, delta.norm(dim=1)
+        return Verdicts(*(value.double().cpu() for value in values))

@@ -1,0 +1,115 @@
+"""Margins and gradients of a module for the attacks: in chunks, and over draws if it is random."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from aigibench import randomness
+from aigibench.attacks.target import Model, Target, each
+from aigibench.engine.contract import Subject
+from aigibench.engine.fast import Forward
+
+# From the height and width of images to the number per model call.
+Chunk = Callable[[tuple[int, int]], int]
+
+_TINY = 1e-30
+# Copies of one image that a random module sees at once. It shapes the draws, so it is fixed.
+_DRAW_PIXELS = 2**18
+
+
+def is_right(logits: Tensor, fake: Tensor) -> Tensor:
+    """A logit of 0 means real, and NaN is never right."""
+    return torch.where(fake, logits > 0, logits <= 0)
+
+
+@dataclass(frozen=True)
+class Margins:
+    subject: Subject
+    forward: Forward  # the subject, or a faster copy
+    chunk: Chunk
+    draws: int = 1  # used if the subject is random
+    # A copy's logits differ a little from the subject's. A search must pass the boundary by this
+    # share of the scale, or attacks that stop right on it would be undone by the judge.
+    guard: float = 0
+
+    @property
+    def scale(self) -> float:
+        return self.subject.scale
+
+    def _calls(self, points: Tensor, keys: list[int]) -> Iterator[Tensor]:
+        """The rows of `points` for each call. A random module is seeded for each image apart."""
+        if not self.subject.random:
+            yield from torch.arange(len(points)).split(
+                self.chunk((points.shape[2], points.shape[3]))
+            )
+            return
+        size = 1 if self.subject.shares_draws else min(32, 1 + _DRAW_PIXELS // points[0, 0].numel())
+        for row, key in enumerate(keys):
+            for call, rows in enumerate(torch.full((self.draws,), row).split(size)):
+                randomness.reseed(randomness.derive(key, call))
+                yield rows
+
+    def run(self, points: Tensor, keys: list[int], gradient: bool = False) -> tuple[Tensor, Tensor]:
+        """Logits `(N, draws)` and, if asked, the sum of their gradients. `keys` seed the draws."""
+        logits, total = [], torch.zeros_like(points) if gradient else points[:0]
+        for rows in self._calls(points, keys):
+            with torch.set_grad_enabled(gradient):
+                x = points[rows].requires_grad_(gradient)
+                output = self.forward(x)
+                if gradient and output.requires_grad:
+                    (part,) = torch.autograd.grad(output.sum(), x, materialize_grads=True)
+                    if self.subject.random:
+                        total[rows[0]] += part.nan_to_num().sum(0)
+                    else:
+                        total[rows[0] : rows[-1] + 1] = part.nan_to_num()
+            logits.append(output.detach().double())
+        return torch.cat(logits).view(len(points), -1), total
+
+    def _evaluate(self, points: Tensor, target: Target, gradient: bool) -> tuple[Tensor, Tensor]:
+        if not len(points):
+            return points.new_zeros(0, dtype=torch.float64), points
+        keys = []
+        if self.subject.random:
+            spent = target.calls[target.rows].tolist()
+            keys = [
+                randomness.derive(s, "search", n) for s, n in zip(target.seeds, spent, strict=True)
+            ]
+        logits, total = self.run(points, keys, gradient)
+        target.count(logits.shape[1])
+        fake = target.fake
+        sign = torch.where(fake, 1, -1)
+        logits = logits + sign[:, None] * (logits != 0) * (self.guard * self.scale)
+        right = is_right(logits, fake[:, None])
+        sizes = logits.abs().nan_to_num(0).clamp(_TINY, 1e38)
+        margin = torch.where(right, sizes, -sizes).mean(1)
+        if logits.shape[1] > 1:
+            # First the share of draws that are right, then their mean margin. Below 0: none is.
+            tie_break = margin / (self.scale + margin.abs()) / (2.001 * self.draws)
+            margin = self.scale * (right.double().mean(1) + tie_break)
+        return margin, total.mul_(each(sign)) if gradient else total
+
+    def margin(self, points: Tensor, target: Target) -> Tensor:
+        return self._evaluate(points, target, gradient=False)[0]
+
+    def gradient(self, points: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+        return self._evaluate(points, target, gradient=True)
+
+
+@dataclass(frozen=True)
+class Guided:
+    """One model's margin with another's gradient."""
+
+    judged: Model
+    guide: Model
+
+    @property
+    def scale(self) -> float:
+        return self.judged.scale
+
+    def margin(self, points: Tensor, target: Target) -> Tensor:
+        return self.judged.margin(points, target)
+
+    def gradient(self, points: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+        return self.margin(points, target), self.guide.gradient(points, target)[1]

@@ -1,0 +1,137 @@
+"""`evaluate`: from arguments to a stored result."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from aigibench import columns, devices, files, protocols
+from aigibench.data.dataset import Dataset
+from aigibench.data.selection import Shape
+from aigibench.diagnostics import flags
+from aigibench.engine import contract, identity, inputs, runner
+from aigibench.engine.arena import Arena
+from aigibench.engine.unit import Unit
+from aigibench.entries.defenses import DefenseSpec
+from aigibench.entries.entry import Entry
+from aigibench.errors import UserError
+from aigibench.progress import bars
+from aigibench.results import totals
+from aigibench.results.result import Result
+from aigibench.results.schema import Row, Run
+from aigibench.results.store import Store
+
+
+def evaluate(
+    model: str | nn.Module,
+    defense: DefenseSpec = "none",
+    dataset: str | Path | tuple[Any, Any] = "starter",
+    *,
+    checkpoint: str | Path | None = None,
+    options: Mapping[str, Any] | None = None,
+    data: str | Path | None = None,
+    validation: tuple[Any, Any] | None = None,
+    fake_label: str | None = None,
+    skip_broken: bool = False,
+    crop: int | None = None,
+    protocol: str | Path | None = None,
+    attacks: str | Iterable[str] | None = None,
+    n: int | None = None,
+    eps: str | float | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    batch_size: int | None = None,
+    shard: str | None = None,
+    results: str | Path = files.RESULTS,
+    dry_run: bool = False,
+    progress: bool = False,
+) -> Result:
+    """Attack a detector and its defense, store the verdicts, and return the totals.
+
+    The keywords are the flags of `aigibench eval`. `model` may also be a module; `defense` a
+    module or a function from the detector to one; `dataset` and `validation` a pair of tensors
+    `(images, labels)`. Work that `results` already holds is not repeated.
+    """
+    wanted = columns.parse(attacks)
+    for name, value, least in (("n", n, 1), ("batch_size", batch_size, 1), ("seed", seed, 0)):
+        if value is not None and not (isinstance(value, int) and least <= value < 2**63):
+            raise UserError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    first, stride = _parse_shard(shard)
+    target = devices.choose(device)
+    if isinstance(dataset, str | Path):
+        source = Dataset(dataset, data, fake_label)
+    elif isinstance(dataset, Sequence) and len(dataset) == 2 and (data, crop) == (None, None):
+        source = None
+    else:
+        raise UserError("Give a name, a path, or (images, labels) without `data` and `crop`.")
+    rules = protocols.load(protocol or (source.spec.protocol if source else protocols.RANKED), eps)
+    trained_on = source.name if source and source.named else None
+    entry = Entry(model, defense, options, dataset=trained_on, checkpoint=checkpoint, crop=crop)
+
+    images = inputs.choose(source or dataset, validation, entry, n, rules.n, skip_broken)  # type: ignore[arg-type]
+    positions = range(first, images.n, stride)
+    if not positions:
+        raise UserError(f"Shard {shard} of {images.n} images is empty.")
+    run = identity.describe(entry, source, images, rules, seed, target)
+    store = Store(Path(results).expanduser(), run.run_id)
+    notice = source.spec.notice if source else ""
+
+    def chunk(shape: Shape) -> int:
+        return batch_size or runner.chunk_size(shape, target)
+
+    with entry.running(target, images.validation) as calibration:
+        some = range(min(inputs.PROBE_IMAGES, len(images.test)))
+        probe = images.test.load(next(images.test.groups(some, contract.probe_size))).to(target)
+        detector, defended = contract.subjects(entry, probe)
+        if not detector.differentiable and set(wanted) - {columns.CLEAN, "square"}:
+            raise UserError(
+                f"{detector.what} passes no gradient to its input, so white-box attacks cannot "
+                "run. Remove no_grad, detach or NumPy from it, or move that part into a defense."
+            )
+        run = run._replace(
+            calibration=calibration,
+            inference_ms=1000 * defended.seconds_per_image,
+            flags=defended.flags,
+        )
+        if dry_run:
+            return Result(run, len(positions), run.flags, {}, [], notice)
+
+        store.begin(run)
+        arena = Arena(detector, defended, probe, chunk, rules.draws)
+        with bars(progress) as shown:
+            runner.run(
+                lambda group: Unit(arena, images.test, group, rules, seed, target),
+                images.test,
+                positions,
+                wanted,
+                unit_size=lambda shape: max(8, 2 * chunk(shape)),
+                store=store,
+                before_saving=defended.check_unchanged,
+                progress=shown,
+            )
+    run = run._replace(updated=identity.now())
+    return _result(run, store.finish(run, images.n), wanted, positions, notice)
+
+
+def _parse_shard(shard: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", shard or "0/1")
+    if not match or int(match[1]) >= int(match[2]):
+        raise UserError(f"A shard is I/N with I from 0 to N-1, such as 0/4, not {shard!r}.")
+    return int(match[1]), int(match[2])
+
+
+def _result(
+    run: Run, stored: list[Row], wanted: Sequence[str], positions: range, notice: str
+) -> Result:
+    """What was asked for, whatever else the store holds."""
+    used = {*wanted, *(columns.RANKING if columns.WORST_CASE in wanted else ())}
+    rows = [row for row in stored if row.position in positions and row.attack in used]
+    shown = sorted([row for row in rows if row.attack in wanted] + totals.derived(rows))
+    found = {total.attack: total for total in totals.totals(shown, positions)}
+    raised = {*run.flags, *flags.of_results(list(found.values()), rows)}
+    if positions.step > 1:
+        raised.add("shard")
+    shown = [row for row in shown if row.attack in found]
+    return Result(run, len(positions), sorted(raised), found, shown, notice)

@@ -1,0 +1,1 @@
+"""Results: their schema, the Parquet store, totals, and SQL views."""

@@ -1,0 +1,62 @@
+"""What `evaluate` returns."""
+
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from aigibench.columns import BEST_KNOWN, PAPER_MEAN
+from aigibench.results.schema import Row, Run, Total
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Result:
+    """The requested columns of one run. After a dry run there are none."""
+
+    run: Run = field(repr=False)
+    n: int
+    flags: list[str]
+    totals: dict[str, Total] = field(repr=False)
+    rows: list[Row] = field(repr=False)
+    notice: str = field(default="", repr=False)
+
+    @property
+    def run_id(self) -> str:
+        return self.run.run_id
+
+    @property
+    def accuracy(self) -> dict[str, float]:
+        """`clean`, each attack that ran and, if it is known, `worst_case`."""
+        return {name: total.accuracy for name, total in self.totals.items() if name != BEST_KNOWN}
+
+    @property
+    def paper_mean(self) -> float | None:
+        known = all(name in self.totals for name in PAPER_MEAN)
+        return fmean(self.totals[name].accuracy for name in PAPER_MEAN) if known else None
+
+    def to_dataframe(self, per_image: bool = False) -> "pd.DataFrame":
+        """One row per column, or one per image and column."""
+        import pandas as pd
+
+        if per_image:
+            return pd.DataFrame(self.rows, columns=list(Row._fields))
+        return pd.DataFrame(self.totals.values(), columns=list(Total._fields)).set_index("attack")
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `eval --json` prints."""
+        return {
+            "run_id": self.run_id,
+            "n": self.n,
+            "flags": self.flags,
+            "accuracy": self.accuracy,
+            **{key: getattr(self.run, key) for key in ("model", "defense", "dataset", "protocol")},
+            "eps": self.run.eps,
+            "skipped": self.run.skipped,
+            "paper_mean": self.paper_mean,
+            "totals": [total._asdict() for total in self.totals.values()],
+        }
+
+    def __repr__(self) -> str:
+        return f"Result({self.run_id!r}, n={self.n}, accuracy={self.accuracy}, flags={self.flags})"

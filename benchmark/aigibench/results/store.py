@@ -1,0 +1,100 @@
+"""One run's Parquet files. Every write is atomic, so runs can be killed and can share a folder."""
+
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock
+
+from aigibench import files
+from aigibench.diagnostics import flags
+from aigibench.errors import UserError, blaming
+from aigibench.results import totals
+from aigibench.results.schema import FORMAT, IMAGES, RUNS, Row, Run, Total
+
+_DERIVED = "derived.parquet"
+
+
+def run_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("runs/[!.]*.parquet"))
+
+
+def image_files(folder: Path, run_id: str = "*") -> list[Path]:
+    return sorted(folder.glob(f"images/{run_id}/[!.]*.parquet"))
+
+
+def _read(path: Path) -> list[dict]:
+    with blaming(f"{path} is damaged; delete it and its work will be redone"):
+        return pq.ParquetFile(path).read().to_pylist()
+
+
+def read_run(path: Path) -> Run:
+    (fields,) = _read(path)
+    if fields.get("format") != FORMAT:
+        raise UserError(f"{path} has result format {fields.get('format')}. Upgrade aigibench.")
+    return Run(**fields)._replace(totals=[Total(**total) for total in fields["totals"]])
+
+
+class Store:
+    def __init__(self, folder: Path, run_id: str) -> None:
+        self.folder, self.run_id = folder, run_id
+        self._run_file = folder / "runs" / f"{run_id}.parquet"
+        self._images = folder / "images" / run_id
+
+    def run(self) -> Run | None:
+        return read_run(self._run_file) if self._run_file.exists() else None
+
+    def rows(self) -> list[Row]:
+        """The judged rows. If two processes did the same work, the first file's count."""
+        rows: dict[tuple[int, str], Row] = {}
+        for path in image_files(self.folder, self.run_id):
+            for fields in _read(path) if path.name != _DERIVED else ():
+                del fields["run_id"]
+                rows.setdefault((fields["position"], fields["attack"]), Row(**fields))
+        return sorted(rows.values())
+
+    def add(self, rows: list[Row]) -> None:
+        self._write_rows(rows, f"{rows[0].attack}-{uuid.uuid4().hex[:12]}.parquet")
+
+    def _write_rows(self, rows: Iterable[Row], name: str) -> None:
+        records = [row._asdict() | {"run_id": self.run_id} for row in rows]
+        with files.atomic(self._images / name) as scratch:
+            pq.write_table(pa.Table.from_pylist(records, IMAGES), scratch, compression="zstd")
+
+    def _write_run(self, run: Run) -> None:
+        record = run._asdict() | {"totals": [total._asdict() for total in run.totals]}
+        with files.atomic(self._run_file) as scratch:
+            pq.write_table(pa.Table.from_pylist([record], RUNS), scratch)
+
+    def _lock(self) -> FileLock:
+        self._images.mkdir(parents=True, exist_ok=True)
+        return FileLock(self._images / ".lock")
+
+    def begin(self, run: Run) -> None:
+        with blaming(f"Cannot write results to {self.folder}"), self._lock():
+            if not self.run():
+                self._write_run(run)
+
+    def finish(self, run: Run, n: int) -> list[Row]:
+        """Total the stored rows at `n` and at every size totalled before. Returns those rows."""
+        with self._lock():
+            old, rows = self.run() or run, self.rows()
+            everything = rows + (derived := totals.derived(rows))
+            sizes = {n, *(total.n for total in old.totals)}
+            if run.official_n:
+                sizes.add(run.official_n)
+            found = [t for size in sorted(sizes) for t in totals.totals(everything, range(size))]
+            largest = [total for total in found if total.n == found[-1].n]
+            self._write_rows(derived, _DERIVED)
+            self._write_run(
+                run._replace(
+                    started=old.started,
+                    seconds=sum(row.seconds for row in rows),
+                    skipped=max(old.skipped, run.skipped),
+                    flags=sorted({*run.flags, *flags.of_results(largest, rows)}),
+                    totals=found,
+                )
+            )
+        return rows
