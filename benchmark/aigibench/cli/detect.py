@@ -1,0 +1,48 @@
+import contextlib
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import aigibench
+from aigibench.cli import options as o
+
+
+def command(
+    paths: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
+    model: o.Model,
+    defense: o.Defense = "none",
+    checkpoint: o.Checkpoint = None,
+    option: o.Options = None,
+    dataset: Annotated[
+        str | None, Option(help="Use the weights for this dataset, and calibrate on its images.")
+    ] = None,
+    data: o.Data = None,
+    crop: o.Crop = None,
+    skip_broken: o.SkipBroken = False,
+    device: o.Device = "auto",
+    as_json: o.Json = False,
+) -> None:
+    """Say whether images are real or fake. A logit above 0 means fake."""
+    with contextlib.redirect_stdout(sys.stderr):  # a user's model may print
+        answers = aigibench.detect(
+            paths,
+            model,
+            defense,
+            checkpoint=checkpoint,
+            options=o.parse_options(option),
+            dataset=dataset,
+            data=data,
+            crop=crop,
+            skip_broken=skip_broken,
+            device=device,
+        )
+    if as_json:
+        print(json.dumps(answers))
+        return
+    for answer in answers:
+        print(
+            f"{'fake' if answer['logit'] > 0 else 'real'} {answer['logit']:9.3f}  {answer['path']}"
+        )

@@ -1,0 +1,42 @@
+"""Flags that several commands share."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from aigibench.errors import UserError
+
+Model = Annotated[str, Option(help="NAME, NAME.TAG or FILE.py:FACTORY. See `aigibench list`.")]
+Checkpoint = Annotated[Path | None, Option(help="Weights to use instead of the card's.")]
+Defense = Annotated[str, Option(help="NAME or FILE.py:FACTORY.")]
+Options = Annotated[
+    list[str] | None,
+    Option("--option", metavar="KEY=VALUE", help="A setting of the defense. May be repeated."),
+]
+Dataset = Annotated[str, Option(help="A dataset's name, or the path of your own.")]
+Data = Annotated[Path | None, Option(help="A local copy of the named dataset, instead of the Hub.")]
+FakeLabel = Annotated[
+    str | None, Option(help="The label that means fake, if a table does not say.")
+]
+SkipBroken = Annotated[bool, Option("--skip-broken", help="Leave out images that cannot be used.")]
+Crop = Annotated[int | None, Option(help="Crop images to this many pixels square.")]
+Seed = Annotated[int, Option(help="Seed of all random draws.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Results = Annotated[Path, Option(help="The folder of results.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def parse_options(pairs: list[str] | None) -> dict[str, Any]:
+    """Values that read as JSON, such as numbers and `true`, are converted; the rest are text."""
+    options: dict[str, Any] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise UserError(f"--option takes KEY=VALUE, not {pair!r}.")
+        options[key := key.strip().replace("-", "_")] = value
+        with contextlib.suppress(ValueError):
+            options[key] = json.loads(value)
+    return options

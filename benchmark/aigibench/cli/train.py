@@ -1,0 +1,45 @@
+from typing import Annotated
+
+from typer import Option
+
+import aigibench
+from aigibench.cli import options as o
+
+
+def command(
+    model: Annotated[str, Option(help="A detector of the zoo. See `aigibench list detectors`.")],
+    dataset: o.Dataset = "starter",
+    data: o.Data = None,
+    tag: Annotated[
+        str | None, Option(help="Save as MODEL.TAG. Default: the dataset's name.")
+    ] = None,
+    epochs: Annotated[int | None, Option(help="Default: 10.")] = None,
+    batch_size: Annotated[int | None, Option(help="Default: 128.")] = None,
+    lr: Annotated[float | None, Option(help="The peak learning rate. Default: 0.002.")] = None,
+    seed: o.Seed = 0,
+    crop: o.Crop = None,
+    half: Annotated[bool, Option("--half", help="Store the weights in float16.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace MODEL.TAG if it exists.")
+    ] = False,
+    fake_label: o.FakeLabel = None,
+    skip_broken: o.SkipBroken = False,
+    device: o.Device = "auto",
+) -> None:
+    """Train a detector. The same command resumes a stopped run."""
+    settings = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}
+    name = aigibench.train(
+        model,
+        dataset,
+        data=data,
+        tag=tag,
+        crop=crop,
+        half=half,
+        overwrite=overwrite,
+        fake_label=fake_label,
+        skip_broken=skip_broken,
+        device=device,
+        progress=True,
+        **{key: value for key, value in settings.items() if value is not None},
+    )
+    print(f"Use it with --model {name}")
