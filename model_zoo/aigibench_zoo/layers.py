@@ -2,9 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torchvision.models.resnet import Bottleneck
+from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+CLIP = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 
 
 class Normalize(nn.Module):
@@ -20,6 +21,17 @@ class Normalize(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean) / self.std
+
+
+class NormalizedResNet(ResNet):
+    """torchvision's ResNet with one logit, behind ImageNet normalisation."""
+
+    def __init__(self, block: type[BasicBlock | Bottleneck], layers: list[int]) -> None:
+        super().__init__(block, layers, num_classes=1)
+        self.normalize = Normalize(*IMAGENET)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(self.normalize(x))
 
 
 def resnet_stage(inputs: int, width: int, blocks: int, stride: int) -> nn.Sequential:
