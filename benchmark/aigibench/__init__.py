@@ -7,20 +7,22 @@ from aigibench.errors import UserError
 
 if TYPE_CHECKING:
     from aigibench.detection import detect
-    from aigibench.entries.detectors import load_model
+    from aigibench.entries.models import load_model
     from aigibench.evaluation import evaluate
     from aigibench.results.result import Result
     from aigibench.results.sql import query
+    from aigibench.training.push import push
     from aigibench.training.run import train
 
-__all__ = ["Result", "UserError", "detect", "evaluate", "load_model", "query", "train"]
+__all__ = ["Result", "UserError", "detect", "evaluate", "load_model", "push", "query", "train"]
 
 # Imported on first use, so that commands which need no torch start without it.
 _HOMES = {
     "Result": "results.result",
     "detect": "detection",
     "evaluate": "evaluation",
-    "load_model": "entries.detectors",
+    "load_model": "entries.models",
+    "push": "training.push",
     "query": "results.sql",
     "train": "training.run",
 }

@@ -30,6 +30,7 @@ def detect(
     defense: DefenseSpec = "none",
     *,
     checkpoint: str | Path | None = None,
+    fake_class: str | int | None = None,
     options: Mapping[str, Any] | None = None,
     dataset: str | Path | None = None,
     data: str | Path | None = None,
@@ -44,14 +45,21 @@ def detect(
     files = _expand([paths] if isinstance(paths, str | Path) else paths)
     target = devices.choose(device)
     source = Dataset(dataset, data) if dataset else None
-    trained_on = source.name if source and source.named else None
-    entry = Entry(model, defense, options, dataset=trained_on, checkpoint=checkpoint, crop=crop)
+    entry = Entry(
+        model,
+        defense,
+        options,
+        dataset=source.name if source else None,
+        checkpoint=checkpoint,
+        fake_class=fake_class,
+        crop=crop,
+    )
     validation = None
     if entry.needs_calibration:
         tag = entry.detector.name.partition(".")[2]
         if source is None and tag not in names.available("dataset"):
             raise UserError("This defense calibrates itself. Name its images with --dataset.")
-        held_out = (source or Dataset(tag, data)).for_calibration()[1]
+        held_out = (source or Dataset(tag, data)).for_calibration()
         validation = select(held_out, len(held_out), entry.preprocess, skip_broken)
 
     logits: dict[int, float] = {}

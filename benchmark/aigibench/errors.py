@@ -1,10 +1,12 @@
 """Mistakes that the user can put right, and how they are worded."""
 
 import difflib
+import importlib
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -33,6 +35,15 @@ def blaming(what: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise UserError(f"{what}: {type(error).__name__}: {str(error).strip()}") from error
+
+
+def extra(name: str) -> ModuleType:
+    """Import an optional dependency."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        command = f"pip install '.[{name}]'"
+        raise UserError(f"This needs {error.name}. In aigibench's folder, run {command}.") from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`evaluate`: from arguments to a stored result."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -23,6 +24,8 @@ from aigibench.results.result import Result
 from aigibench.results.schema import Row, Run
 from aigibench.results.store import Store
 
+log = logging.getLogger(__name__)
+
 
 def evaluate(
     model: str | nn.Module,
@@ -30,6 +33,7 @@ def evaluate(
     dataset: str | Path | tuple[Any, Any] = "starter",
     *,
     checkpoint: str | Path | None = None,
+    fake_class: str | int | None = None,
     options: Mapping[str, Any] | None = None,
     data: str | Path | None = None,
     validation: tuple[Any, Any] | None = None,
@@ -67,14 +71,23 @@ def evaluate(
     else:
         raise UserError("Give a name, a path, or (images, labels) without `data` and `crop`.")
     rules = protocols.load(protocol or (source.spec.protocol if source else protocols.RANKED), eps)
-    trained_on = source.name if source and source.named else None
-    entry = Entry(model, defense, options, dataset=trained_on, checkpoint=checkpoint, crop=crop)
+    entry = Entry(
+        model,
+        defense,
+        options,
+        dataset=source.name if source else None,
+        checkpoint=checkpoint,
+        fake_class=fake_class,
+        crop=crop,
+    )
 
     images = inputs.choose(source or dataset, validation, entry, n, rules.n, skip_broken)  # type: ignore[arg-type]
     positions = range(first, images.n, stride)
     if not positions:
         raise UserError(f"Shard {shard} of {images.n} images is empty.")
     run = identity.describe(entry, source, images, rules, seed, target)
+    for flag in run.flags:
+        log.warning("Warning: %s", flags.EXPLANATIONS[flag])
     store = Store(Path(results).expanduser(), run.run_id)
     notice = source.spec.notice if source else ""
 
@@ -93,7 +106,7 @@ def evaluate(
         run = run._replace(
             calibration=calibration,
             inference_ms=1000 * defended.seconds_per_image,
-            flags=defended.flags,
+            flags=sorted(run.flags + defended.flags),
         )
         if dry_run:
             return Result(run, len(positions), run.flags, {}, [], notice)
@@ -130,7 +143,7 @@ def _result(
     rows = [row for row in stored if row.position in positions and row.attack in used]
     shown = sorted([row for row in rows if row.attack in wanted] + totals.derived(rows))
     found = {total.attack: total for total in totals.totals(shown, positions)}
-    raised = {*run.flags, *flags.of_results(list(found.values()), rows)}
+    raised = {*run.flags, *flags.of_results(list(found.values()))}
     if positions.step > 1:
         raised.add("shard")
     shown = [row for row in shown if row.attack in found]

@@ -5,12 +5,14 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
-
-import huggingface_hub as hf
+from typing import Any, TypeVar
 
 from aigibench.errors import UserError
 
 log = logging.getLogger(__name__)
+
+Loaded = TypeVar("Loaded")
+_WORTH_MENTIONING = 10**6  # bytes
 
 
 @contextlib.contextmanager
@@ -29,34 +31,38 @@ def download(
     repo: str,
     filename: str,
     *,
+    load: Callable[[Path], Loaded],
     way_out: str,
-    check: Callable[[Path], object],
     revision: str | None = None,
     sha256: str | None = None,
-    repo_type: str = "model",
-) -> Path:
-    """The local copy of a file. A cached one needs no network; a bad one is deleted.
+    repo_type: str | None = None,
+    refresh: bool = False,
+) -> Loaded:
+    """`load` applied to the local copy of a file, which is deleted if it is bad.
 
-    `check` opens the file and raises if it is not what it should be, such as an HTML error page.
+    A cached copy is used without asking the Hub, unless `refresh` asks for the revision's newest.
     """
+    import huggingface_hub as hf
+
+    where: dict[str, Any] = {"revision": revision, "repo_type": repo_type}
     with reaching(f"{repo}/{filename}", way_out):
-        cached = hf.try_to_load_from_cache(repo, filename, revision=revision, repo_type=repo_type)
+        cached = hf.try_to_load_from_cache(repo, filename, **where)
         if not isinstance(cached, str):
-            url = hf.hf_hub_url(repo, filename, revision=revision, repo_type=repo_type)
-            size = hf.get_hf_file_metadata(url).size
-            log.warning("Downloading %s/%s (%s).", repo, filename, megabytes(size or 0))
-            cached = hf.hf_hub_download(repo, filename, revision=revision, repo_type=repo_type)
-        path = Path(cached)
-        try:
-            if sha256 and file_sha256(path) != sha256:
-                raise ValueError("its sha256 is not the expected one")
-            check(path)
-        except Exception as error:
-            path.resolve().unlink()
-            path.unlink(missing_ok=True)
-            message = f"{repo}/{filename} arrived damaged and was deleted: {error}"
-            raise UserError(f"{message}\nTry again. {way_out}") from error
-        return path
+            size = hf.get_hf_file_metadata(hf.hf_hub_url(repo, filename, **where)).size or 0
+            if size > _WORTH_MENTIONING:
+                log.warning("Downloading %s/%s (%s).", repo, filename, megabytes(size))
+        if refresh or not isinstance(cached, str):
+            cached = str(hf.hf_hub_download(repo, filename, **where))
+    path = Path(cached)
+    try:
+        if sha256 and file_sha256(path) != sha256:
+            raise ValueError("its sha256 is not the expected one.")
+        return load(path)
+    except ValueError as error:
+        path.resolve().unlink()
+        path.unlink(missing_ok=True)
+        message = f"{repo}/{filename} arrived damaged and was deleted: {error}"
+        raise UserError(f"{message}\nTry again. {way_out}") from error
 
 
 def file_sha256(path: Path) -> str:

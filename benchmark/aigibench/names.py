@@ -1,5 +1,6 @@
 """Everything that has a name is one file in one folder. This finds them without importing any."""
 
+import re
 from pathlib import Path
 
 from aigibench import files
@@ -17,6 +18,10 @@ def available(kind: str) -> dict[str, Path]:
     paths = [path for folder in folders for path in folder.glob(f"[!_.]*{suffix}")]
     names = {p.stem.replace("_", "-") if suffix == ".py" else p.stem: p for p in paths}
     return dict(sorted(names.items()))
+
+
+def as_tag(dataset: str) -> str:
+    return re.sub(r"[^\w-]+", "-", dataset)
 
 
 def find(kind: str, name: str) -> Path:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from aigibench.cli import detect, evaluate, leaderboard, listing, query, train
+from aigibench.cli import detect, evaluate, leaderboard, listing, push, query, train
 from aigibench.errors import UserError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command("eval")(evaluate.command)
 app.command("detect")(detect.command)
 app.command("list")(listing.command)
 app.command("train")(train.command)
+app.command("push")(push.command)
 app.command("query")(query.command)
 app.command("leaderboard")(leaderboard.command)
 

@@ -15,6 +15,7 @@ def command(
     model: o.Model,
     defense: o.Defense = "none",
     checkpoint: o.Checkpoint = None,
+    fake_class: o.FakeClass = None,
     option: o.Options = None,
     dataset: Annotated[
         str | None, Option(help="Use the weights for this dataset, and calibrate on its images.")
@@ -32,6 +33,7 @@ def command(
             model,
             defense,
             checkpoint=checkpoint,
+            fake_class=fake_class,
             options=o.parse_options(option),
             dataset=dataset,
             data=data,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from aigibench import columns, names
+from aigibench import columns, files, names
 from aigibench.cli import options as o
 from aigibench.errors import read_toml, unknown
 
@@ -22,9 +22,9 @@ def _code(kind: str) -> Listing:
 
 
 def _files(kind: str, *keys: str) -> Listing:
-    files = {name: read_toml(path) for name, path in names.available(kind).items()}
+    found = {name: read_toml(path) for name, path in names.available(kind).items()}
     return [
-        {"name": name} | {key: file.get(key, "") for key in keys} for name, file in files.items()
+        {"name": name} | {key: file.get(key, "") for key in keys} for name, file in found.items()
     ]
 
 
@@ -32,10 +32,17 @@ def _models() -> Listing:
     rows = []
     for name, path in names.available("checkpoint").items():
         card = read_toml(path)
-        where = "ship" if path.parent.name == "cards" else "trained here"
+        if {"repo", "url"} & card["weights"].keys():
+            where = "download" if "repo" in card["weights"] else "download by hand"
+        else:
+            where = "ship" if path.is_relative_to(files.ZOO) else "trained here"
         about = {key: card.get(key, "") for key in ("training_data", "licence", "source")}
         rows.append({"name": name, "weights": where} | about)
-    return rows
+    with_weights = {row["name"].partition(".")[0] for row in rows}
+    for name in names.available("detector").keys() - with_weights:
+        about = {"training_data": "-", "licence": "-", "source": "aigibench train"}
+        rows.append({"name": name, "weights": "must be trained"} | about)
+    return sorted(rows, key=lambda row: row["name"])
 
 
 def _attacks() -> Listing:

@@ -9,8 +9,9 @@ from typer import Option
 
 from aigibench.errors import UserError
 
-Model = Annotated[str, Option(help="NAME, NAME.TAG or FILE.py:FACTORY. See `aigibench list`.")]
+Model = Annotated[str, Option(help="NAME, NAME.TAG, hf:OWNER/REPO or FILE.py:FACTORY.")]
 Checkpoint = Annotated[Path | None, Option(help="Weights to use instead of the card's.")]
+FakeClass = Annotated[str | None, Option(help="An hf: model's fake class, by name or number.")]
 Defense = Annotated[str, Option(help="NAME or FILE.py:FACTORY.")]
 Options = Annotated[
     list[str] | None,

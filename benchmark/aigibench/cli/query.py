@@ -14,7 +14,7 @@ def command(
     results: o.Results = files.RESULTS,
     as_json: o.Json = False,
 ) -> None:
-    """Run SQL over the views leaderboard, accuracy, runs and images."""
+    """Run SQL over the views leaderboard, accuracy, generators, runs and images."""
     from aigibench.report import tables
     from aigibench.results.sql import fetch
 

@@ -14,10 +14,16 @@ def command(
         str | None, Option(help="Save as MODEL.TAG. Default: the dataset's name.")
     ] = None,
     epochs: Annotated[int | None, Option(help="Default: 10.")] = None,
-    batch_size: Annotated[int | None, Option(help="Default: 128.")] = None,
-    lr: Annotated[float | None, Option(help="The peak learning rate. Default: 0.002.")] = None,
+    batch_size: Annotated[int | None, Option(help="Default: 128 up to 64 px, else 32.")] = None,
+    lr: Annotated[
+        float | None, Option(help="The peak learning rate. Default: the detector's.")
+    ] = None,
     seed: o.Seed = 0,
     crop: o.Crop = None,
+    n: Annotated[int | None, Option("-n", help="Train on this many images only.")] = None,
+    scratch: Annotated[
+        bool, Option("--scratch", help="Never start from ImageNet weights.")
+    ] = False,
     half: Annotated[bool, Option("--half", help="Store the weights in float16.")] = False,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace MODEL.TAG if it exists.")
@@ -34,6 +40,8 @@ def command(
         data=data,
         tag=tag,
         crop=crop,
+        n=n,
+        scratch=scratch,
         half=half,
         overwrite=overwrite,
         fake_label=fake_label,

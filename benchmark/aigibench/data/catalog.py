@@ -25,8 +25,16 @@ class Spec(BaseModel, extra="forbid"):
     image_size: int | None = None  # if all images are squares of one size
     fake_label: str | None = None  # for copies whose labels have lost their names
     digest: str | None = None  # of the official test images; see order.digest
+    generator: str | None = None  # if a copy holds several, the one to keep
+    # Too large to hash whole: evaluation reads the test split alone, and an image's id is its CRC
+    # and size, which a zip on the Hub gives without a download.
+    large: bool = False
     bundled: str | None = None  # a folder beside this module
     hub: dict[Literal["train", "validation", "test"], HubFiles] = {}
+
+    @property
+    def validation_size(self) -> int:
+        return 2000 if self.image_size else 500
 
     @property
     def bundled_path(self) -> Path | None:

@@ -1,20 +1,19 @@
-"""A dataset's three disjoint splits."""
+"""A dataset's disjoint splits, each in its fixed order."""
 
 import logging
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
-from aigibench import names
+from aigibench import hub, names
 from aigibench.data import catalog, order, sources
-from aigibench.data.index import content_id, index
-from aigibench.data.sources import Part, table
+from aigibench.data.index import Rules, index
+from aigibench.data.sources import Part, remote, table
 from aigibench.errors import UserError, unknown
 
 log = logging.getLogger(__name__)
-
-MAX_VALIDATION = 2000
 
 
 class Dataset:
@@ -24,8 +23,7 @@ class Dataset:
         self, name: str | Path, data: str | Path | None = None, fake_label: str | None = None
     ) -> None:
         known = names.available("dataset")
-        self.named = name in known
-        if self.named:
+        if name in known:
             self.name, self.spec = str(name), catalog.spec(str(name))
             self.root = Path(data).expanduser() if data else self.spec.bundled_path
         else:
@@ -37,87 +35,96 @@ class Dataset:
             if data:
                 raise UserError("--data is a local copy of a named dataset; drop it or name one.")
             self.name, self.spec = self.root.resolve().name, catalog.Spec()
-        self.fake_label = fake_label or self.spec.fake_label
-        self._parts = sources.discover(self.root, self.fake_label) if self.root else []
+        spec = self.spec
+        self._rules = Rules(
+            str(self.root and self.root.resolve()),
+            fake_label or spec.fake_label,
+            spec.large,
+            spec.generator,
+        )
+        self._parts = []
+        if self.root:
+            self._parts = sources.discover(self.root, self._rules.fake_label, spec.large)
         self._indexed: dict[str, pa.Table] = {}
 
-        present = {part.split for part in self._parts} if self.root else set(self.spec.hub)
+        present = {part.split for part in self._parts} if self.root else set(spec.hub)
         # Many datasets call their test images "val".
         self._test = next((s for s in ("test", "validation", "") if s in present), None)
         self._has_train = "train" in present
-        self._has_validation = {"test", "validation"} <= present
+        self._has_validation = {"test", "validation"} <= present and not spec.large
         if "" in present and self._test != "":
             stray = next(part.key for part in self._parts if not part.split)
-            raise UserError(f"{stray} is in none of train, val and test. Move it into one.")
+            raise UserError(f"{stray.strip()} is in none of train, val and test. Move it into one.")
 
-    def _download(self, split: str) -> list[Part]:
-        from aigibench import hub
-
+    def _from_hub(self, split: str) -> list[Part]:
         source = next(source for name, source in self.spec.hub.items() if name == split)
-        paths = [
-            hub.download(
-                source.repo,
-                file,
-                revision=source.revision,
-                repo_type="dataset",
-                check=table.schema,
-                way_out=f"With a local copy of {self.name}, pass --data PATH.",
-            )
+        if source.files[0].endswith(".zip"):
+            return [remote.part(source.repo, str(source.revision), f, split) for f in source.files]
+
+        def parts(path: Path) -> list[Part]:
+            return list(table.parts(path, path, self._rules.fake_label))
+
+        settings: dict[str, Any] = {"revision": source.revision, "repo_type": "dataset"}
+        way_out = f"With a local copy of {self.name}, pass --data PATH."
+        return [
+            part
             for file in source.files
+            for part in hub.download(source.repo, file, load=parts, way_out=way_out, **settings)
         ]
-        return [part for path in paths for part in table.parts(path, path, self.fake_label)]
 
     def _split(self, split: str) -> pa.Table:
         if split not in self._indexed:
-            parts = [p for p in self._parts if p.split == split]
-            found = index(
-                parts if self.root else self._download(split), (self.root, self.fake_label)
+            parts = (
+                [p for p in self._parts if p.split == split] if self.root else self._from_hub(split)
             )
-            self._indexed[split] = order.distinct(found, content_id(b""))
+            found = index(parts, self._rules)
+            if not len(found):
+                raise UserError(f"{self.root} holds no images of {self.name}.")
+            self._indexed[split] = order.distinct(found, self._rules.identify(b""))
         return self._indexed[split]
 
     @cached_property
     def test(self) -> pa.Table:
-        """The test images that occur in no other split, in their order."""
+        """The test images that occur in no other split."""
         if self._test is None:
             raise UserError(f"{self.root} has only training images. Add a test or val split.")
         found = self._split(self._test)
-        if self._has_train:
-            found = order.without(found, self._split("train"))
+        if self._has_train and not self.spec.large:
+            found = order.without(found, self._split("train")["id"])
         if self._has_validation:
-            found = order.without(found, self._split("validation"))
+            found = order.without(found, self._split("validation")["id"])
         if not len(found):
             raise UserError(f"{self.name} has no test image that is not also used in training.")
         return order.balanced(found)
 
-    @cached_property
-    def validation(self) -> pa.Table | None:
-        """The validation split, or else a tenth of the training split, or else nothing."""
-        if self._has_validation:
-            return order.balanced(self._split("validation"))[:MAX_VALIDATION]
-        return _tail(order.balanced(self._split("train")), 10) if self._has_train else None
+    def _tail(self, ordered: pa.Table, share: int) -> pa.Table:
+        """The last `1/share` of a balanced order, in whole pairs."""
+        if len(ordered) < 4:
+            raise UserError(f"{len(ordered)} images are too few to hold any out for validation.")
+        size = min(self.spec.validation_size, max(1, len(ordered) // share // 2) * 2)
+        return ordered[len(ordered) - size :]
 
-    def for_calibration(self) -> tuple[pa.Table, pa.Table]:
-        """Test and validation images. With no other source, a quarter of the test images serve."""
-        if self.validation is not None:
-            return self.test, self.validation
-        validation = _tail(self.test, 4)
-        log.warning("Holding out %d of %s's images for calibration.", len(validation), self.name)
-        return order.without(self.test, validation), validation
+    def _held_out(self) -> pa.Table:
+        if self._has_validation:
+            return order.balanced(self._split("validation"))[: self.spec.validation_size]
+        return self._tail(order.balanced(self._split("train")), 10)
+
+    def for_calibration(self, test: pa.Table | None = None) -> pa.Table:
+        """Validation images. With no other source, they are the end of the test images' order."""
+        if self._has_validation or (self._has_train and not self.spec.large):
+            return self._held_out()
+        held_out = self._tail(self.test if test is None else test, 4)
+        log.warning("Holding out %d of %s's images for calibration.", len(held_out), self.name)
+        return held_out
 
     def for_training(self) -> tuple[pa.Table, pa.Table]:
         """Training and validation images. A dataset without splits is all for training."""
-        if self._has_train and self.validation is not None:
-            return order.without(self._split("train"), self.validation), self.validation
-        if self._test != "":
-            raise UserError(f"{self.name} has no training split here. Pass a copy with --data.")
-        validation = _tail(self.test, 10)
-        return order.without(self._split(""), validation), validation
-
-
-def _tail(ordered: pa.Table, share: int) -> pa.Table:
-    """The last `1/share` of a balanced order, in whole pairs."""
-    if len(ordered) < 4:
-        raise UserError(f"{len(ordered)} images are too few to hold any out for validation.")
-    size = min(MAX_VALIDATION, max(1, len(ordered) // share // 2) * 2)
-    return ordered[len(ordered) - size :]
+        if self._has_train:
+            training, held_out = self._split("train"), self._held_out()
+        elif self._test == "":
+            training, held_out = self._split(""), self._tail(self.test, 5)
+        else:
+            raise UserError(
+                f"{self.name} has no training split here. Pass a copy that has, with --data."
+            )
+        return order.without(training, held_out["id"]), held_out

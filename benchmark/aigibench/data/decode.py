@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from typing import Literal
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -21,8 +22,10 @@ class Preprocess(BaseModel, frozen=True, extra="forbid"):
     """A checkpoint's input rule, applied in this order. With no field set, nothing changes."""
 
     resize: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None  # short side, or (H, W)
+    resample: Literal["bilinear", "bicubic", "lanczos", "nearest"] = "bilinear"
     tile: bool = False  # repeat an image that is smaller than the crop
     crop: PositiveInt | None = None
+    scale_to: PositiveInt | None = None  # inside the detector, so after any attack
 
     def __str__(self) -> str:
         steps = []
@@ -30,10 +33,14 @@ class Preprocess(BaseModel, frozen=True, extra="forbid"):
             steps.append(f"short side to {self.resize}")
         elif self.resize:
             steps.append("resize to {}x{}".format(*self.resize))
+        if self.resample != "bilinear":
+            steps.append(self.resample)
         if self.tile:
             steps.append("tile if small")
         if self.crop:
             steps.append(f"centre crop {self.crop}")
+        if self.scale_to:
+            steps.append(f"scaled to {self.scale_to} inside the model")
         return ", ".join(steps) or "own size"
 
     def scale(self, image: Image.Image) -> np.ndarray:
@@ -45,12 +52,13 @@ class Preprocess(BaseModel, frozen=True, extra="forbid"):
             else:
                 height, width = self.resize
             _check_size(width, height)
-            image = image.resize((width, height), Image.Resampling.BILINEAR)
+            image = image.resize((width, height), Image.Resampling[self.resample.upper()])
         pixels = np.asarray(image)
         if self.crop and min(image.size) < self.crop:
             if not self.tile:
                 size = f"{image.width}x{image.height}"
                 raise BadImage(f"it is {size}, smaller than the model's {self.crop} px crop")
+            _check_size(*(max(side, self.crop) for side in image.size))
             pixels = np.tile(pixels, [-(-self.crop // side) for side in pixels.shape[:2]] + [1])
         return pixels
 

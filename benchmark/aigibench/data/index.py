@@ -2,14 +2,19 @@
 
 import contextlib
 import hashlib
+import zlib
 from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from aigibench import files
-from aigibench.data import sources
+from aigibench.data import generators, sources
 from aigibench.data.sources import Entry, Part
+from aigibench.data.sources.base import crc_id
 
 SCHEMA = pa.schema(
     (name, pa.int64() if kind is int else pa.string())
@@ -25,28 +30,49 @@ def _digest(value: object) -> str:
     return content_id(repr(value).encode())
 
 
-def _table(entries: list[Entry]) -> pa.Table:
-    ids = [entry.id for entry in entries]
-    if not all(ids):
-        for place, content in sources.read(entries):
-            ids[place] = content_id(content)
+class Rules(NamedTuple):
+    """Whatever decides a part's table besides its images."""
+
+    root: str
+    fake_label: str | None
+    by_crc: bool
+    generator: str | None  # if set, images of other generators are left out
+
+    def identify(self, content: bytes) -> str:
+        return crc_id(zlib.crc32(content), len(content)) if self.by_crc else content_id(content)
+
+
+def _table(part: Part, rules: Rules) -> pa.Table:
+    entries = list(part.entries())
+    if rules.generator:
+        entries = [e for e in entries if generators.known(e.origin) in (None, rules.generator)]
     columns = {name: [entry[i] for entry in entries] for i, name in enumerate(Entry._fields)}
-    return pa.table(columns | {"id": ids}, SCHEMA)
+    columns["origin"] = [rules.generator or generators.name_of(entry.origin) for entry in entries]
+    if not all(columns["id"]):
+        for place, content in sources.read(entries):
+            columns["id"][place] = rules.identify(content)
+    return pa.table(columns, SCHEMA)
 
 
-def index(parts: Iterable[Part], context: object) -> pa.Table:
-    """Hash the parts that changed. `context` is whatever else decided their entries."""
+def index(parts: Iterable[Part], rules: Rules) -> pa.Table:
+    """Only the parts that changed since last time are read."""
     tables = [SCHEMA.empty_table()]
     for part in parts:
-        path = files.cache() / "index" / f"{_digest((part.key, context, Entry._fields))}.parquet"
-        stamp = {b"stamp": _digest(part.stamp()).encode()}
+        path = files.cache() / "index" / f"{_digest((part.key, rules))}.parquet"
+        stamp = {b"stamp": _digest((part.stamp(), _code())).encode()}
         if path.exists() and pq.read_schema(path).metadata == stamp:
             tables.append(pq.ParquetFile(path).read())
             continue
-        tables.append(_table(list(part.entries())))
+        tables.append(_table(part, rules))
         with contextlib.suppress(OSError), files.atomic(path) as scratch:  # it only saves time
             pq.write_table(tables[-1].replace_schema_metadata(stamp), scratch)
     return pa.concat_tables(tables)
+
+
+@cache
+def _code() -> str:
+    """A new version may read labels differently, so it does not trust an old index."""
+    return content_id(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def entries(table: pa.Table) -> list[Entry]:

@@ -1,7 +1,7 @@
 """What folder, file and class names say about label and split. Only whole names count."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 REAL, FAKE = 0, 1
 CLASS_NAMES = ("real", "fake")
@@ -20,6 +20,7 @@ _SPLITS = {
     "testset": "test",
 }
 _IMAGE = re.compile(r"\.(png|jpe?g|jfif|webp|bmp|tiff?|gif|avif|hei[cf]|p[pg]m)$", re.IGNORECASE)
+_LSUN = {"airplane", "bicycle", "diningtable", "motorbike", "pottedplant", "sofa", "tvmonitor"}
 KNOWN_LABELS = "real/fake, 0_real/1_fake or nature/ai"
 
 
@@ -34,9 +35,22 @@ def labels_in(folders: Iterable[str]) -> set[int]:
 
 
 def split_of(names: Iterable[str]) -> str:
-    """The split that the last such name gives, or the empty string."""
-    found = [_SPLITS[name.casefold()] for name in names if name.casefold() in _SPLITS]
-    return found[-1] if found else ""
+    """The split that the first such name gives, as in `val` or `progan_val`, or else ""."""
+    last_words = (re.split(r"[-_ ]", name.casefold())[-1] for name in names)
+    return next((_SPLITS[word] for word in last_words if word in _SPLITS), "")
+
+
+def split_of_file(name: str) -> str:
+    return split_of(re.split(r"[-_.]", name))
+
+
+def splits_of(places: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
+    """The split of each path of folders. Beside LSUN's other classes, `train` is the vehicle."""
+    classes = {place[:i] for place in places for i, name in enumerate(place) if name in _LSUN}
+    return {
+        place: split_of(n for i, n in enumerate(place) if n != "train" or place[:i] not in classes)
+        for place in places
+    }
 
 
 def is_clutter(name: str) -> bool:

@@ -22,8 +22,8 @@ def distinct(table: pa.Table, empty_id: str) -> pa.Table:
     return table.filter(np.append(True, ~repeat))
 
 
-def without(table: pa.Table, other: pa.Table) -> pa.Table:
-    return table.filter(pc.invert(pc.is_in(table["id"], value_set=other["id"].combine_chunks())))
+def without(table: pa.Table, ids: pa.ChunkedArray) -> pa.Table:
+    return table.filter(pc.invert(pc.is_in(table["id"], value_set=ids.combine_chunks())))
 
 
 def balanced(table: pa.Table) -> pa.Table:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from aigibench import randomness
-from aigibench.entries.detectors import one_logit
+from aigibench.entries.detector import one_logit
 from aigibench.entries.entry import Entry
 from aigibench.errors import UserError, blaming
 

@@ -9,7 +9,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from aigibench import devices
 from aigibench.engine.contract import Subject
-from aigibench.entries.detectors import one_logit
+from aigibench.entries.detector import one_logit
 
 Forward = Callable[[Tensor], Tensor]
 

@@ -10,6 +10,7 @@ import torch
 from aigibench import devices, protocols
 from aigibench.data.dataset import Dataset
 from aigibench.data.index import content_id
+from aigibench.diagnostics import flags
 from aigibench.engine.inputs import Inputs
 from aigibench.entries.entry import Entry
 from aigibench.entries.fingerprint import fingerprint
@@ -33,7 +34,7 @@ def describe(
 ) -> Run:
     """Call this before the modules run: what calibration finds may vary with the hardware."""
     network = entry.detector.network
-    model = fingerprint(network)
+    model = fingerprint((network, entry.detector.preprocess.scale_to))
     calibrated_on = inputs.validation and inputs.validation.digest
     defense = fingerprint((entry.defense, calibrated_on), known=[entry.detector, network])
     identity = model, defense, inputs.test.digest, str(entry.preprocess), protocol.digest, seed
@@ -68,6 +69,6 @@ def describe(
         seconds=0,
         inference_ms=0,
         skipped=inputs.test.skipped,
-        flags=[],
+        flags=sorted(flags.of_images(inputs.test, inputs.n)),
         totals=[],
     )

@@ -1,51 +1,78 @@
 """Cards: one TOML file per checkpoint, saying where its weights are and what input they expect."""
 
+import inspect
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import tomli_w
 from pydantic import BaseModel
 
 from aigibench import names
 from aigibench.data.decode import Preprocess
-from aigibench.errors import UserError, read_toml, unknown, validated
+from aigibench.errors import UserError, read_toml, validated
+
+# The card's name in a repository that `aigibench push` wrote.
+ON_HUB = "aigibench.toml"
 
 
 class Weights(BaseModel, extra="forbid"):
-    file: str  # relative to the card, or to `repo`
+    file: str  # in `repo`, or else at `url`, or else beside the card
+    repo: str | None = None
+    revision: str | None = None
     sha256: str | None = None
+    url: str | None = None  # where the authors publish it
+    prefix: str = ""  # put before the file's keys
 
 
-class Card(BaseModel, extra="forbid"):
+class Blueprint(BaseModel, extra="forbid"):
+    """How to build a detector and feed it, whatever its weights."""
+
+    arguments: dict[str, int] = {}  # of its `build`
+    preprocess: Preprocess = Preprocess()
+
+
+class Card(Blueprint):
+    detector: str | None = None  # if the card's file name does not start with it
     source: str
     licence: str
     training_data: str
-    default: bool = False  # used when the dataset has no checkpoint of its own
+    default: bool = False  # what the detector's bare name means
     notice: str = ""  # shown when the weights meet other images than their dataset's
     weights: Weights
-    preprocess: Preprocess
     training: dict[str, Any] = {}
+
+    def as_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(exclude_defaults=True))
 
 
 def read(path: Path) -> Card:
     return validated(Card, read_toml(path), path)
 
 
-def choose(model: str, dataset: str | None, must_match: bool) -> Path:
-    """The card for `NAME.TAG`, or the one that `NAME` means on `dataset`."""
+def blueprint(detector: ModuleType, crop: int | None) -> Blueprint:
+    """For weights that are trained on crops of this size."""
+    needed = getattr(detector, "INPUT_SIZE", None)
+    crop = needed if crop is None else crop
+    fields = {"crop": crop, "scale_to": needed if needed != crop else None}
+    sized = crop and "size" in inspect.signature(detector.build).parameters
+    preprocess = validated(Preprocess, fields, "--crop")
+    return Blueprint(arguments={"size": crop} if crop and sized else {}, preprocess=preprocess)
+
+
+def of(detector: str) -> dict[str, Path]:
     cards = names.available("checkpoint")
-    detector, _, tag = model.partition(".")
-    if detector not in names.available("detector"):
-        raise unknown("model", model, [*names.available("detector"), *cards])
-    if tag:
-        return names.find("checkpoint", model)
-    if f"{model}.{dataset}" in cards:
-        return cards[f"{model}.{dataset}"]
-    own = {name: path for name, path in cards.items() if name.startswith(f"{model}.")}
-    defaults = [path for path in own.values() if read(path).default]
-    if defaults and not must_match:
-        return defaults[0]
-    others = f" Or name other weights: {', '.join(own)}." if own else ""
-    raise UserError(
-        f"{model} has no weights for {dataset or 'these images'}. Train them with "
-        f"`aigibench train --model {model} --dataset {dataset or 'PATH'}`.{others}"
+    return {name: path for name, path in cards.items() if name.startswith(f"{detector}.")}
+
+
+def default(detector: str) -> Path | None:
+    return next((path for path in of(detector).values() if read(path).default), None)
+
+
+def missing(detector: str, dataset: str | None) -> UserError:
+    others = f" Or name other weights: {', '.join(of(detector))}." if of(detector) else ""
+    dataset = dataset if dataset in names.available("dataset") else "PATH"
+    return UserError(
+        f"{detector} has no weights for these images. Train them with "
+        f"`aigibench train --model {detector} --dataset {dataset}`.{others}"
     )

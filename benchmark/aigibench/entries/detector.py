@@ -1,19 +1,12 @@
-"""Load a detector by name or from a file."""
+"""The one shape that every detector is given."""
 
-import logging
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from aigibench import names
-from aigibench.data import catalog
 from aigibench.data.decode import Preprocess
-from aigibench.entries import cards, checkpoints, factories
-from aigibench.errors import UserError, blaming
-from aigibench.randomness import seeded
-
-log = logging.getLogger(__name__)
+from aigibench.errors import UserError
 
 
 def one_logit(output: object, images: int) -> Tensor:
@@ -50,42 +43,10 @@ class Detector(nn.Module):
         super().__init__()
         self.network, self.name, self.architecture = network, name, architecture
         self.preprocess = preprocess or Preprocess()
+        self.training_ids: Path | None = None  # where `train` lists the images that it used
 
     def forward(self, x: Tensor) -> Tensor:
+        if side := self.preprocess.scale_to:
+            shrinks = max(x.shape[2:]) > side
+            x = nn.functional.interpolate(x, (side, side), mode="bilinear", antialias=shrinks)
         return one_logit(self.network(x), len(x))
-
-
-def load_model(
-    name: str, dataset: str | None = None, *, checkpoint: str | Path | None = None
-) -> Detector:
-    """Load `NAME`, `NAME.TAG` or `FILE.py:FACTORY`, in eval mode on the CPU.
-
-    A bare `NAME` gets the weights trained on `dataset`. `checkpoint` replaces the weights.
-    """
-    with seeded(0):  # so that weights which no file sets are the same in every run
-        if factories.is_file(name):
-            with blaming(f"{name} failed"):
-                network = factories.from_file(name)()
-            if not isinstance(network, nn.Module):
-                raise UserError(f"{name} must return an nn.Module, not {type(network).__name__}.")
-            detector = Detector(network, factories.display_name(name))
-        else:
-            detector = _from_zoo(name, dataset, weights=checkpoint is None)
-    if checkpoint is not None:
-        path = Path(checkpoint).expanduser()
-        checkpoints.load(detector.network, checkpoints.read(path), path)
-        detector.name += f" ({path.name})"
-    return detector.eval()
-
-
-def _from_zoo(name: str, dataset: str | None, weights: bool) -> Detector:
-    small = dataset in names.available("dataset") and catalog.spec(str(dataset)).image_size
-    path = cards.choose(name, dataset, must_match=bool(small))
-    card, (architecture, _, tag) = cards.read(path), path.stem.partition(".")
-    network = factories.zoo_module("detector", architecture).build()
-    if weights:
-        file = path.parent / card.weights.file
-        checkpoints.load(network, checkpoints.read(file), file)
-        if card.notice and tag != dataset:
-            log.warning("Using %s. %s", path.stem, card.notice)
-    return Detector(network, path.stem, card.preprocess, architecture)

@@ -13,7 +13,8 @@ from aigibench import devices, randomness
 from aigibench.data.decode import Preprocess
 from aigibench.data.selection import Selection
 from aigibench.entries import defenses
-from aigibench.entries.detectors import Detector, load_model
+from aigibench.entries.detector import Detector
+from aigibench.entries.models import load_model
 from aigibench.errors import UserError, validated
 
 
@@ -26,22 +27,25 @@ class Entry:
         *,
         dataset: str | None,
         checkpoint: str | Path | None,
+        fake_class: str | int | None,
         crop: int | None,
     ) -> None:
         self.defense_name, build = defenses.factory(defense, options or {})
         if isinstance(model, str):
-            self.detector = load_model(model, dataset, checkpoint=checkpoint)
+            self.detector = load_model(model, dataset, checkpoint=checkpoint, fake_class=fake_class)
         elif not isinstance(model, nn.Module):
             raise UserError(
                 f"The model must be a name or an nn.Module, not {type(model).__name__}."
             )
-        elif checkpoint is not None:
-            raise UserError("`checkpoint` goes with a model's name. Load a module's weights first.")
+        elif checkpoint is not None or fake_class is not None:
+            raise UserError("`checkpoint` and `fake_class` go with a model's name, not a module.")
         else:
             is_ours = isinstance(model, Detector)
             self.detector = model if is_ours else Detector(model, type(model).__name__)  # type: ignore[assignment]
         self.preprocess = self.detector.preprocess
         if crop is not None:
+            if self.detector.name.startswith("hf:") and not self.detector.architecture:
+                raise UserError(f"This classifier takes no --crop; its rule is: {self.preprocess}.")
             fields = self.preprocess.model_dump() | {"crop": crop}
             self.preprocess = validated(Preprocess, fields, "--crop")
         self.defense = build(self.detector)

@@ -46,6 +46,13 @@ def show(result: Result, console: Console) -> None:
             )
     console.print(heading(result), style="bold")
     console.print(table)
+    if generators := result.generators:
+        shown = [name for name in (CLEAN, "pgd", "aa", ADAPTIVE, WORST_CASE) if name in found]
+        rows = (
+            [name or "-", each[CLEAN].n, *(percent(each[column].accuracy) for column in shown)]
+            for name, each in generators.items()
+        )
+        console.print(tables.table(["generator", "n", *shown], rows))
     for line in _notes(result):
         console.print(line)
 

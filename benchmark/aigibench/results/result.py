@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from aigibench.columns import BEST_KNOWN, PAPER_MEAN
+from aigibench.columns import BEST_KNOWN, CLEAN, PAPER_MEAN
 from aigibench.results.schema import Row, Run, Total
+from aigibench.results.totals import totals
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +37,15 @@ class Result:
         known = all(name in self.totals for name in PAPER_MEAN)
         return fmean(self.totals[name].accuracy for name in PAPER_MEAN) if known else None
 
+    @property
+    def generators(self) -> dict[str, dict[str, Total]]:
+        """The totals for each generator's images, if there are several."""
+        found = {}
+        for generator in sorted({row.generator for row in self.rows}):
+            rows = [row for row in self.rows if row.generator == generator]
+            found[generator] = {t.attack: t for t in totals(rows, {row.position for row in rows})}
+        return found if len(found) > 1 else {}
+
     def to_dataframe(self, per_image: bool = False) -> "pd.DataFrame":
         """One row per column, or one per image and column."""
         import pandas as pd
@@ -56,6 +66,13 @@ class Result:
             "skipped": self.run.skipped,
             "paper_mean": self.paper_mean,
             "totals": [total._asdict() for total in self.totals.values()],
+            "generators": {
+                name: {
+                    "n": found[CLEAN].n,
+                    "accuracy": {k: found[k].accuracy for k in self.accuracy},
+                }
+                for name, found in self.generators.items()
+            },
         }
 
     def __repr__(self) -> str:

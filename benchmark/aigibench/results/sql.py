@@ -45,9 +45,11 @@ def fetch(sql: str, results: str | Path) -> pa.Table:
             found = db.sql(sql)  # None for a statement without a result
             return pa.table({}) if found is None else found.to_arrow_table()
     except duckdb.Error as error:
-        raise UserError(f"{error}\nThe views are leaderboard, accuracy, runs and images.") from None
+        raise UserError(
+            f"{error}\nThe views are leaderboard, accuracy, generators, runs and images."
+        ) from None
 
 
 def query(sql: str, results: str | Path = files.RESULTS) -> "pd.DataFrame":
-    """Run SQL over the views `leaderboard`, `accuracy`, `runs` and `images`."""
+    """Run SQL over the views `leaderboard`, `accuracy`, `generators`, `runs` and `images`."""
     return fetch(sql, results).to_pandas()

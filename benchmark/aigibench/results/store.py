@@ -93,7 +93,7 @@ class Store:
                     started=old.started,
                     seconds=sum(row.seconds for row in rows),
                     skipped=max(old.skipped, run.skipped),
-                    flags=sorted({*run.flags, *flags.of_results(largest, rows)}),
+                    flags=sorted({*run.flags, *flags.of_results(largest)}),
                     totals=found,
                 )
             )

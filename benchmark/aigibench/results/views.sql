@@ -12,6 +12,19 @@ CREATE VIEW accuracy AS
 SELECT run_id, model, defense, dataset, protocol, unnest(totals, recursive := true)
 FROM stored_runs;
 
+CREATE VIEW generators AS
+SELECT
+    run_id, model, defense, dataset, generator, attack,
+    count(*) AS n,
+    avg(correct) AS accuracy,
+    avg(correct) FILTER (label = 0) AS real,
+    avg(correct) FILTER (label = 1) AS fake
+FROM images
+JOIN (SELECT run_id, model, defense, dataset, attack, max(n) AS size FROM accuracy GROUP BY ALL)
+    USING (run_id, attack)
+WHERE position < size
+GROUP BY ALL;
+
 -- One row per run: at its official size if it got there, else at the largest with a worst case.
 CREATE VIEW leaderboard AS
 WITH sizes AS (

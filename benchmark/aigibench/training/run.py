@@ -5,19 +5,19 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow.parquet as pq
 import safetensors.torch
-import tomli_w
 import torch
 
 from aigibench import devices, files, names
-from aigibench.data import order
+from aigibench.data import index, order, pixels
 from aigibench.data.dataset import Dataset
-from aigibench.data.decode import Preprocess
 from aigibench.data.index import content_id
 from aigibench.data.selection import select
-from aigibench.entries import cards, factories
-from aigibench.entries.detectors import Detector
-from aigibench.errors import UserError, validated
+from aigibench.entries import cards, checkpoints, factories, zoo
+from aigibench.entries.detector import Detector
+from aigibench.errors import UserError, blaming, validated
 from aigibench.hub import file_sha256
 from aigibench.progress import bars
 from aigibench.randomness import seeded
@@ -35,6 +35,8 @@ def train(
     data: str | Path | None = None,
     tag: str | None = None,
     crop: int | None = None,
+    n: int | None = None,
+    scratch: bool = False,
     half: bool = False,
     overwrite: bool = False,
     fake_label: str | None = None,
@@ -45,16 +47,24 @@ def train(
 ) -> str:
     """Train a detector of the zoo and return the name that loads it. `settings` are `Recipe`'s."""
     module = factories.zoo_module("detector", model)
-    recipe = validated(Recipe, settings, "Bad training setting")
     target = devices.choose(device)
     source = Dataset(dataset, data, fake_label)
     name = _name(model, tag, source.name)
-    preprocess = validated(Preprocess, {"crop": crop or source.spec.image_size or 224}, "--crop")
+    if crop is None:
+        crop = source.spec.image_size or _own_size(source)
+    blueprint = cards.blueprint(module, crop)
+    preprocess = blueprint.preprocess
+    defaults = {"batch_size": 128 if (preprocess.scale_to or crop) <= 64 else 32}
+    recipe = validated(Recipe, defaults | getattr(module, "RECIPE", {}) | settings, "Bad setting")
 
     training, held_out = source.for_training()
+    if n is not None:
+        training, held_out = order.balanced(training)[: max(n, 0)], held_out[: max(n // 4, 2)]
     if len(training["label"].unique()) < 2:
-        raise UserError(f"Training needs real and fake images; {source.name} has only one class.")
+        raise UserError(f"Training needs real and fake images; {source.name} gives only one class.")
+    start = None if scratch else getattr(module, "START", None)
     record = recipe.model_dump() | {"half": half, "images": order.digest(training)}
+    record["start"] = start["repo"] if start else "scratch"
     card_path = files.cache() / "models" / f"{name}.toml"
     if card_path.exists() and not overwrite:
         old = cards.read(card_path)
@@ -70,7 +80,11 @@ def train(
     state_file = files.cache() / "training" / f"{name}.{key}.pt"
 
     with seeded(recipe.seed), bars(progress) as shown:
-        detector = Detector(module.build(), name, preprocess, model)
+        detector = zoo.build(model, blueprint, name)
+        if start:
+            _start_from(cards.Weights(**start), detector)
+        with blaming(f"{model} cannot take {crop} px crops"), torch.no_grad():
+            detector.eval()(torch.zeros(1, 3, crop, crop))
 
         @torch.no_grad()
         def validate() -> float:
@@ -91,24 +105,27 @@ def train(
         )
         state = {
             key: (tensor.half() if half and tensor.ndim > 1 else tensor).cpu().contiguous()
-            for key, tensor in detector.network.state_dict().items()
+            for key, tensor in checkpoints.own_state(detector.network).items()
         }
-        detector.network.load_state_dict(state)
+        checkpoints.load(detector.network, state, name)
         record |= {"validation_accuracy": validate(), "skipped": len(batches.skipped)}
 
     weights = card_path.with_suffix(".safetensors")
-    with files.atomic(weights) as scratch:
-        safetensors.torch.save_file(state, scratch)
+    with files.atomic(weights) as file:
+        safetensors.torch.save_file(state, file)
+    with files.atomic(weights.with_suffix(".ids")) as file:  # `eval` leaves these images out
+        pq.write_table(training.select(["id"]), file)
     card = cards.Card(
         source="aigibench train",
         licence="not stated",
         training_data=source.name,
         weights=cards.Weights(file=weights.name, sha256=file_sha256(weights)),
+        arguments=blueprint.arguments,
         preprocess=preprocess,
         training=record,
     )
-    with files.atomic(card_path) as scratch:
-        scratch.write_text(tomli_w.dumps(card.model_dump(exclude_defaults=True)), encoding="utf-8")
+    with files.atomic(card_path) as file:
+        file.write_text(card.as_toml(), encoding="utf-8")
     state_file.unlink()
     accuracy = 100 * card.training["validation_accuracy"]
     log.info("Saved %s (validation accuracy %.1f%%).", weights, accuracy)
@@ -117,11 +134,26 @@ def train(
     return name
 
 
+def _own_size(source: Dataset) -> int:
+    """224, or the shortest side in a sample of the images if that is less."""
+    sample = index.entries(source.for_training()[1][:64])
+    found = (result for _, result in pixels.stream(sample, np.asarray))
+    return min([224, *(min(r.pixels.shape[:2]) for r in found if isinstance(r, pixels.Decoded))])
+
+
+def _start_from(weights: cards.Weights, detector: Detector) -> None:
+    """Take every tensor but the head's, whose shape differs."""
+    state = checkpoints.fetch(weights, way_out="Or pass --scratch to train without it.")
+    own = detector.network.state_dict()
+    fitting = {key: tensor for key, tensor in state.items() if tensor.shape == own[key].shape}
+    detector.network.load_state_dict(fitting, strict=False)
+
+
 def _name(model: str, tag: str | None, dataset: str) -> str:
     """`MODEL.TAG`. It never hides a checkpoint of the zoo."""
     if tag is not None and not re.fullmatch(r"\w[\w-]*", tag):
         raise UserError(f"A tag holds letters, digits, - and _ only, unlike {tag!r}.")
-    name = model + "." + (tag or re.sub(r"[^\w-]+", "-", dataset))
+    name = model + "." + (tag or names.as_tag(dataset))
     if not (files.ZOO / "cards" / f"{name}.toml").exists():
         return name
     if tag:

@@ -1,5 +1,6 @@
 """What every kind of source hands over."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -30,8 +31,17 @@ class Part(NamedTuple):
 
 
 def stamp(path: Path | str) -> tuple[int, int, int]:
-    status = Path(path).stat()
+    status = os.stat(path)  # noqa: PTH116 - twice as fast, and called for every file
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def crc_id(crc: int, size: int) -> str:
+    """An id that a zip's directory gives without the file being read."""
+    return f"{crc:08x}{size:08x}"
+
+
+def size_in(crc_id: str) -> int:
+    return int(crc_id[8:], 16)
 
 
 def folder_label(folders: Sequence[str], root: Path) -> int:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from aigibench.data.names import is_clutter, is_image, split_of
+from aigibench.data.names import is_clutter, is_image
 from aigibench.data.sources.base import Entry, Part, folder_label, stamp
 
 
@@ -23,8 +23,8 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
         yield here, sorted(name for name in files if not is_clutter(name))
 
 
-def part(folder: Path, root: Path) -> Part:
-    folders = folder.relative_to(root).parts
+def part(root: Path, folders: tuple[str, ...], split: str) -> Part:
+    folder = root.joinpath(*folders)
 
     def files() -> list[str]:
         names = (entry.name for entry in os.scandir(folder) if not entry.is_dir())
@@ -36,6 +36,6 @@ def part(folder: Path, root: Path) -> Part:
             yield Entry("/".join((*folders, name)), label, origin, f"{folder}{os.sep}{name}")
 
     def stamps() -> list[object]:
-        return [(name, stamp(folder / name)) for name in files()]
+        return [(name, stamp(f"{folder}{os.sep}{name}")) for name in files()]
 
-    return Part(str(folder), split_of(folders), stamps, entries)
+    return Part(str(folder), split, stamps, entries)

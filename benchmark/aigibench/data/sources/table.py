@@ -1,7 +1,6 @@
 """Parquet and Arrow files in the Hub's layout: an `image` column of file bytes, and `label`."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from aigibench.data.names import split_of
+from aigibench.data.names import split_of, split_of_file
 from aigibench.data.sources.base import Entry, Part, stamp
 from aigibench.data.sources.labels import meanings
 from aigibench.errors import UserError, blaming
@@ -71,7 +70,7 @@ def parts(path: Path, root: Path, fake_label: str | None) -> Iterator[Part]:
         for value in sorted(set(_text(path, "split"))):
             yield Part(f"{path} {value}", split_of([value]), changed, partial(entries, value))
     else:
-        split = split_of(re.split(r"[-_.]", path.stem)) or split_of(folders)
+        split = split_of_file(path.name) or split_of(folders)
         yield Part(str(path), split, changed, partial(entries, None))
 
 

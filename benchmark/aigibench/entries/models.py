@@ -1,0 +1,48 @@
+"""`load_model`: from any kind of model name to a detector."""
+
+from pathlib import Path
+
+from torch import nn
+
+from aigibench.entries import checkpoints, factories, zoo
+from aigibench.entries.detector import Detector
+from aigibench.errors import UserError, blaming
+from aigibench.randomness import seeded
+
+
+def load_model(
+    name: str,
+    dataset: str | None = None,
+    *,
+    checkpoint: str | Path | None = None,
+    fake_class: str | int | None = None,
+) -> Detector:
+    """Load `NAME`, `NAME.TAG`, `hf:OWNER/REPO` or `FILE.py:FACTORY`, in eval mode on the CPU.
+
+    A bare `NAME` gets the weights trained on `dataset`. `checkpoint` replaces the weights.
+    `fake_class` is the name or number of a Hub classifier's fake class, if its labels do not say.
+    """
+    weights = None if checkpoint is None else Path(checkpoint).expanduser()
+    if fake_class is not None and not name.startswith("hf:"):
+        raise UserError(
+            "--fake-class is for hf: models. Other models give fake as their last logit."
+        )
+    with seeded(0):  # so that weights which no file sets are the same in every run
+        if name.startswith("hf:"):
+            from aigibench.entries import classifiers
+
+            detector = classifiers.load(name, None if fake_class is None else str(fake_class))
+        elif factories.is_file(name):
+            with blaming(f"{name} failed"):
+                network = factories.from_file(name)()
+            if not isinstance(network, nn.Module):
+                raise UserError(f"{name} must return an nn.Module, not {type(network).__name__}.")
+            detector = Detector(network, factories.display_name(name))
+        else:
+            return zoo.load(name, dataset, weights).eval()
+    if weights:
+        network = detector.network
+        inner = getattr(network, "classifier", network) if name.startswith("hf:") else network
+        checkpoints.load(inner, checkpoints.read(weights), weights)
+        detector.name += f" ({weights.name})"
+    return detector.eval()

@@ -1,0 +1,79 @@
+"""Build a detector of the zoo, and give it the weights of a card or of a file."""
+
+import logging
+from pathlib import Path
+
+from aigibench import hub, names
+from aigibench.data import catalog
+from aigibench.entries import cards, checkpoints, factories
+from aigibench.entries.detector import Detector
+from aigibench.errors import UserError, blaming, read_toml, unknown
+
+log = logging.getLogger(__name__)
+
+
+def build(architecture: str, blueprint: cards.Blueprint, name: str) -> Detector:
+    """Untrained, but for its frozen backbone."""
+    module = factories.zoo_module("detector", architecture)
+    arguments: dict[str, object] = dict(blueprint.arguments)
+    if hasattr(module, "BACKBONE"):
+        arguments["backbone"] = checkpoints.fetch(cards.Weights(**module.BACKBONE))
+    with blaming(f"Cannot build {architecture}"):
+        return Detector(module.build(**arguments), name, blueprint.preprocess, architecture)
+
+
+def load(model: str, dataset: str | None, checkpoint: Path | None) -> Detector:
+    architecture, _, tag = model.partition(".")
+    if architecture not in names.available("detector"):
+        raise unknown(
+            "model", model, [*names.available("detector"), *names.available("checkpoint")]
+        )
+    known = cards.of(architecture)
+    size = catalog.spec(dataset).image_size if dataset in names.available("dataset") else None
+    beside = checkpoint.with_suffix(".toml") if checkpoint else None
+
+    path: Path | None
+    if tag:
+        path = names.find("checkpoint", model)
+    elif beside and beside.is_file() and "weights" in read_toml(beside):
+        path = beside
+    elif (path := known.get(f"{model}.{names.as_tag(dataset or '')}")) is None and not size:
+        # Weights for full-size images are never the default for thumbnails.
+        offline = (
+            None if checkpoint or dataset in names.available("dataset") else f"{model}.starter"
+        )
+        shipped = offline in known and known[str(offline)].parent.name == "cards"
+        path = known[str(offline)] if shipped else cards.default(architecture)
+
+    if checkpoint:
+        state = checkpoints.read(checkpoint)
+        module = factories.zoo_module("detector", architecture)
+        blueprint = cards.read(path) if path else cards.blueprint(module, size)
+        if not tag:
+            log.warning("Input rule for %s: %s.", checkpoint.name, blueprint.preprocess)
+        detector = build(architecture, blueprint, f"{model} ({checkpoint.name})")
+    elif path:
+        card = cards.read(path)
+        if card.notice and path.stem != f"{architecture}.{dataset}":
+            log.warning("Using %s. %s", path.stem, card.notice)
+        state = checkpoints.fetch(card.weights, path.parent, "Or pass the file with --checkpoint.")
+        detector = build(architecture, card, path.stem)
+        checkpoint = path.parent / card.weights.file
+    else:
+        raise cards.missing(architecture, dataset)
+    checkpoints.load(detector.network, state, checkpoint.name)
+    detector.training_ids = checkpoint.with_suffix(".ids")
+    return detector
+
+
+def load_pushed(repo: str, revision: str | None, name: str) -> Detector:
+    """From a repository that `aigibench push` wrote. Its card only picks among the zoo's code."""
+    way_out = "Check the name, and log in with `hf auth login` if it is private."
+    card = hub.download(repo, cards.ON_HUB, revision=revision, load=cards.read, way_out=way_out)
+    if not card.detector:
+        raise UserError(f"The {cards.ON_HUB} of {repo} names no detector.")
+    weights = card.weights.model_copy(update={"repo": repo, "revision": revision})
+    state = checkpoints.fetch(weights, way_out=way_out)
+    detector = build(card.detector, card, name)
+    checkpoints.load(detector.network, state, name)
+    return detector
