@@ -58,3 +58,9 @@ class ShallowResNet(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = nn.functional.max_pool2d(self.bn1(self.conv1(x)).relu(), 3, stride=2, padding=1)
         return self.fc1(self.layer2(self.layer1(x)).mean((2, 3)))
+
+
+def inverted(logit: Tensor, where: Tensor) -> Tensor:
+    """The logit with the opposite answer at the given places, even where it is 0."""
+    confidence = logit.abs() + torch.finfo(torch.float32).tiny
+    return torch.where((logit > 0) ^ where, confidence, -confidence)

@@ -1,6 +1,11 @@
-"""One test-time defense per file, found by its name.
+"""One defense per file, found by its name. Its docstring's first line appears in `aigibench list`.
 
-A file offers `build(detector, **options)`, which returns a module shaped like a detector. If that
-module has `calibrate(batches)`, it is called once with the validation images. The first line of the
-file's docstring appears in `aigibench list`.
+A test-time defense offers `build(detector, **options)`, which returns a module shaped like a
+detector. That module may have:
+- `calibrate(batches)`, called once with `(images, labels)` batches of validation images;
+- `surrogate(x)`, differentiable logits that stand in for its own;
+- `objective(x, labels)`, a differentiable value per image that an attack should lower.
+
+A training-time defense offers `loss(detector, x, labels, **options)`, the loss of one batch, and
+may replace the detector's frozen `BACKBONE`. A defense may be of both kinds.
 """

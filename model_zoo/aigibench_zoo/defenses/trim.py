@@ -4,12 +4,16 @@
 logits in float64: in float32 a probability is exactly 1 long before the thresholds are reached.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
+from torchvision.transforms import RandomResizedCrop
+from torchvision.transforms.v2.functional import gaussian_blur
+
+from aigibench_zoo.adversary import kl_divergence, log_probabilities
+from aigibench_zoo.layers import inverted
 
 
 class Thresholds(NamedTuple):
@@ -20,13 +24,16 @@ class Thresholds(NamedTuple):
 
 
 # Appendix C.4. They fit the logit scale of the authors' checkpoints and no other.
-PAPER = {"npr": Thresholds(1e-25, 1e-1, 1e-10, 1e-6)}
+# FreqNet's upper bound is printed as 1 x 5^-1, and is taken as printed.
+PAPER = {
+    "cnnspot": Thresholds(1e-15, 0.1, 1, 1),
+    "univfd": Thresholds(1e-6, 0.6, 1, 1),
+    "npr": Thresholds(1e-25, 0.1, 1e-10, 1e-6),
+    "freqnet": Thresholds(1e-20, 0.2, 1e-6, 1e-2),
+}
+NAMED = {"paper": PAPER, "paper-genimage": PAPER | {"freqnet": Thresholds(1e-20, 0.2, 1e-4, 1)}}
 # The share of correctly classified validation images that each calibrated threshold inverts.
 FALSE_ALARMS = 0.005
-
-
-def log_probabilities(logit: Tensor) -> Tensor:
-    return logsigmoid(torch.stack([-logit, logit]).double())
 
 
 def entropy(logit: Tensor) -> Tensor:
@@ -34,43 +41,52 @@ def entropy(logit: Tensor) -> Tensor:
     return -(log_p.exp() * log_p).sum(0)
 
 
-def kl_divergence(before: Tensor, after: Tensor) -> Tensor:
-    log_p, log_q = log_probabilities(before), log_probabilities(after)
-    return (log_p.exp() * (log_p - log_q)).sum(0)
-
-
-def denoise(x: Tensor) -> Tensor:
+def flip(x: Tensor) -> Tensor:
     return x.flip(-1)
+
+
+def blur_crop_flip(x: Tensor) -> Tensor:
+    crop = RandomResizedCrop(x.shape[2:], scale=(0.5, 1))
+    return flip(torch.stack([crop(image) for image in gaussian_blur(x, [3, 3], [0.8, 0.8])]))
+
+
+DENOISERS = {"flip": flip, "crop": blur_crop_flip}
+# Blur and resizing would destroy what these look for.
+FLIP_ONLY = ("npr", "freqnet")
 
 
 class Trim(nn.Module):
     limits: Thresholds
 
-    def __init__(self, detector: nn.Module, kl_step: bool) -> None:
+    def __init__(self, detector: nn.Module, denoise: Callable[[Tensor], Tensor] | None) -> None:
         super().__init__()
-        self.detector, self.kl_step = detector, kl_step
+        self.detector, self.denoise = detector, denoise
+        self.random = denoise is blur_crop_flip
 
     def forward(self, x: Tensor) -> Tensor:
         logit = self.detector(x)
-        says_fake = logit > 0
 
         h = entropy(logit)
         suspect = (h < self.limits.entropy_min) | (h > self.limits.entropy_max)
 
-        if self.kl_step and not suspect.all():
+        if self.denoise and not suspect.all():
             with torch.no_grad():
-                kl = kl_divergence(logit, self.detector(denoise(x)))
-            suspect |= torch.where(says_fake, kl > self.limits.kl_fake, kl > self.limits.kl_real)
+                kl = kl_divergence(logit, self.detector(self.denoise(x)))
+            suspect |= torch.where(logit > 0, kl > self.limits.kl_fake, kl > self.limits.kl_real)
 
-        confidence = logit.abs() + torch.finfo(torch.float32).tiny  # so that 0 can be inverted
-        return torch.where(says_fake ^ suspect, confidence, -confidence)
+        return inverted(logit, suspect)
 
 
 class CalibratedTrim(Trim):
     @torch.no_grad()
     def calibrate(self, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
         """Set each threshold at a quantile of the images that the detector gets right."""
-        outputs = [(self.detector(x), self.detector(denoise(x)), y) for x, y in batches]
+        outputs = []
+        for x, label in batches:
+            logit = self.detector(x)
+            outputs.append(
+                (logit, self.detector(self.denoise(x)) if self.denoise else logit, label)
+            )
         logit, denoised, label = (torch.cat(column) for column in zip(*outputs, strict=True))
         right = (logit > 0) == label.bool()
         if not right.any():
@@ -78,25 +94,30 @@ class CalibratedTrim(Trim):
         h, kl = entropy(logit[right]), kl_divergence(logit, denoised)
 
         def upper(values: Tensor) -> float:
-            return values.quantile(1 - FALSE_ALARMS).item() if len(values) else float("inf")
+            return values.quantile(1 - FALSE_ALARMS).item() if len(values) else kl.max().item()
 
         kl_real, kl_fake = (upper(kl[right & (label == c)]) for c in (0, 1))
         self.limits = Thresholds(h.quantile(FALSE_ALARMS).item(), upper(h), kl_real, kl_fake)
         return self.limits._asdict()
 
 
-def trim(detector: nn.Module, thresholds: str, kl_step: bool) -> Trim:
+def trim(detector: nn.Module, thresholds: str, denoise: Callable[[Tensor], Tensor] | None) -> Trim:
     if thresholds == "calibrated":
-        return CalibratedTrim(detector, kl_step)
-    if thresholds != "paper":
-        raise ValueError(f"thresholds must be 'calibrated' or 'paper', not {thresholds!r}")
+        return CalibratedTrim(detector, denoise)
+    if thresholds not in NAMED:
+        raise ValueError(f"thresholds must be calibrated, {' or '.join(NAMED)}, not {thresholds!r}")
     architecture = getattr(detector, "architecture", "")
     if architecture not in PAPER:
         raise ValueError(f"the paper gives thresholds only for {', '.join(PAPER)}")
-    defense = Trim(detector, kl_step)
-    defense.limits = PAPER[architecture]
+    defense = Trim(detector, denoise)
+    defense.limits = NAMED[thresholds][architecture]
     return defense
 
 
-def build(detector: nn.Module, thresholds: str = "calibrated") -> nn.Module:
-    return trim(detector, thresholds, kl_step=True)
+def build(detector: nn.Module, thresholds: str = "calibrated", denoiser: str = "") -> nn.Module:
+    denoiser = denoiser or (
+        "flip" if getattr(detector, "architecture", "") in FLIP_ONLY else "crop"
+    )
+    if denoiser not in DENOISERS:
+        raise ValueError(f"denoiser must be {' or '.join(DENOISERS)}, not {denoiser!r}")
+    return trim(detector, thresholds, DENOISERS[denoiser])

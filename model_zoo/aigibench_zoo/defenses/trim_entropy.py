@@ -6,4 +6,4 @@ from aigibench_zoo.defenses.trim import trim
 
 
 def build(detector: nn.Module, thresholds: str = "calibrated") -> nn.Module:
-    return trim(detector, thresholds, kl_step=False)
+    return trim(detector, thresholds, denoise=None)

@@ -1,6 +1,7 @@
 """RINE (Koutlis & Papadopoulos 2024): a mix of frozen CLIP's class tokens from every block."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +32,7 @@ class Rine(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # The authors run the tower without gradients, which would hide it from attacks.
-        tower = self.backbone
+        tower: Any = self.backbone
         x = tower.norm_pre(tower._pos_embed(tower.patch_embed(self.normalize(x))))
         tokens = []
         for block in tower.blocks:

@@ -1,0 +1,11 @@
+"""Training on PGD examples (Madry et al. 2018)."""
+
+from torch import Tensor, nn
+
+from aigibench_zoo.adversary import EPS, cross_entropy, pgd
+
+
+def loss(
+    detector: nn.Module, x: Tensor, labels: Tensor, eps: float = EPS, steps: int = 10
+) -> Tensor:
+    return cross_entropy(detector(pgd(detector, x, labels, eps, eps / 4, steps)), labels).mean()
