@@ -14,7 +14,7 @@ from aigibench.data.names import is_image
 from aigibench.data.selection import as_tensor, select
 from aigibench.data.sources import Entry as File
 from aigibench.data.sources.folder import walk
-from aigibench.engine import contract
+from aigibench.engine import readiness
 from aigibench.engine.judge import Judge
 from aigibench.engine.runner import chunk_size
 from aigibench.entries.defenses import DefenseSpec
@@ -63,13 +63,13 @@ def detect(
         validation = select(held_out, len(held_out), entry.preprocess, skip_broken)
 
     logits: dict[int, float] = {}
-    with entry.running(target, validation):
+    with entry.running(target):
         judge = None
         for batch in pixels.batches(files, entry.preprocess, _HELD_BYTES, skip_broken):
             places, images = list(batch), list(batch.values())
             x = as_tensor(images).to(target)
             if judge is None:
-                defended = contract.subjects(entry, x[:2])[1]
+                defended = readiness.check(entry, x[:4], validation).defense
                 judge = Judge(defended, lambda shape: chunk_size(shape, target), draws=1)
             seeds = [randomness.derive(content_id(image.tobytes())) for image in images]
             logits.update(zip(places, judge.logits(x, seeds)[:, 0].tolist(), strict=True))

@@ -37,12 +37,14 @@ def blaming(what: str) -> Iterator[None]:
         raise UserError(f"{what}: {type(error).__name__}: {str(error).strip()}") from error
 
 
-def extra(name: str) -> ModuleType:
-    """Import an optional dependency."""
+def imported(name: str) -> ModuleType:
+    """Import a module that is, or needs, an optional dependency."""
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
-        command = f"pip install '.[{name}]'"
+        if error.name not in ("diffusers", "transformers"):
+            raise
+        command = f"pip install '.[{error.name}]'"
         raise UserError(f"This needs {error.name}. In aigibench's folder, run {command}.") from None
 
 

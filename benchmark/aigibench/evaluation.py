@@ -10,15 +10,12 @@ from torch import nn
 
 from aigibench import columns, devices, files, protocols
 from aigibench.data.dataset import Dataset
-from aigibench.data.selection import Shape
-from aigibench.diagnostics import flags
-from aigibench.engine import contract, identity, inputs, runner
-from aigibench.engine.arena import Arena
-from aigibench.engine.unit import Unit
+from aigibench.diagnostics import flags, trials
+from aigibench.engine import identity, inputs
+from aigibench.engine.job import Job
 from aigibench.entries.defenses import DefenseSpec
 from aigibench.entries.entry import Entry
 from aigibench.errors import UserError
-from aigibench.progress import bars
 from aigibench.results import totals
 from aigibench.results.result import Result
 from aigibench.results.schema import Row, Run
@@ -91,41 +88,13 @@ def evaluate(
     store = Store(Path(results).expanduser(), run.run_id)
     notice = source.spec.notice if source else ""
 
-    def chunk(shape: Shape) -> int:
-        return batch_size or runner.chunk_size(shape, target)
-
-    with entry.running(target, images.validation) as calibration:
-        some = range(min(inputs.PROBE_IMAGES, len(images.test)))
-        probe = images.test.load(next(images.test.groups(some, contract.probe_size))).to(target)
-        detector, defended = contract.subjects(entry, probe)
-        if not detector.differentiable and set(wanted) - {columns.CLEAN, "square"}:
-            raise UserError(
-                f"{detector.what} passes no gradient to its input, so white-box attacks cannot "
-                "run. Remove no_grad, detach or NumPy from it, or move that part into a defense."
-            )
-        run = run._replace(
-            calibration=calibration,
-            inference_ms=1000 * defended.seconds_per_image,
-            flags=sorted(run.flags + defended.flags),
-        )
+    job = Job(entry, images, rules, target, batch_size, run)
+    with entry.running(target):
         if dry_run:
-            return Result(run, len(positions), run.flags, {}, [], notice)
-
-        store.begin(run)
-        arena = Arena(detector, defended, probe, chunk, rules.draws)
-        with bars(progress) as shown:
-            runner.run(
-                lambda group: Unit(arena, images.test, group, rules, seed, target),
-                images.test,
-                positions,
-                wanted,
-                unit_size=lambda shape: max(8, 2 * chunk(shape)),
-                store=store,
-                before_saving=defended.check_unchanged,
-                progress=shown,
-            )
-    run = run._replace(updated=identity.now())
-    return _result(run, store.finish(run, images.n), wanted, positions, notice)
+            job.check(wanted)
+            return Result(job.run, len(positions), job.run.flags, {}, [], notice)
+        rows = job.execute(wanted, positions, store, progress)
+    return _result(job.run, rows, wanted, positions, notice)
 
 
 def _parse_shard(shard: str | None) -> tuple[int, int]:
@@ -139,11 +108,11 @@ def _result(
     run: Run, stored: list[Row], wanted: Sequence[str], positions: range, notice: str
 ) -> Result:
     """What was asked for, whatever else the store holds."""
-    used = {*wanted, *(columns.RANKING if columns.WORST_CASE in wanted else ())}
+    used = {*wanted, *((*columns.RANKING, trials.LONGER) if columns.WORST_CASE in wanted else ())}
     rows = [row for row in stored if row.position in positions and row.attack in used]
     shown = sorted([row for row in rows if row.attack in wanted] + totals.derived(rows))
     found = {total.attack: total for total in totals.totals(shown, positions)}
-    raised = {*run.flags, *flags.of_results(list(found.values()))}
+    raised = {*run.flags, *flags.of_results(list(found.values()), rows)}
     if positions.step > 1:
         raised.add("shard")
     shown = [row for row in shown if row.attack in found]

@@ -8,7 +8,7 @@ from pyautoattack.autopgd_base import APGDAttack, APGDAttack_targeted
 from torch import Tensor
 
 from aigibench.attacks.logits import Logits
-from aigibench.attacks.target import Best, Target, each
+from aigibench.attacks.target import Best, Model, Target, each
 
 # The library warns of zero gradients batch by batch; a run reports them once, as a flag.
 _SILENT = logging.Logger("apgd", logging.ERROR)
@@ -21,29 +21,34 @@ class _AllBroken(Exception):
 
 
 def apgd(
-    target: Target, *, eps: float, steps: int, targeted: bool = False, early_exit: bool = False
+    target: Target, *, eps: float, steps: int, targeted: bool = False, guide: Model | None = None
 ) -> Tensor:
     """APGD-CE, or APGD-T with its one possible target.
 
-    As in the library, the result is the last misclassified iterate, or the clean image. With
-    `early_exit` it is the first one, or the iterate with the lowest margin.
+    As in the library, the result is the last misclassified iterate, or the clean image. With a
+    `guide`, the steps lower the guide's margin, and the result is the first iterate that breaks
+    the target, or the one that comes closest.
     """
     x, best = target.x, Best(target)
+    guided = target.on(guide or target.model)
 
     def predict(points: Tensor) -> Tensor:
         at = points.detach()
-        if early_exit:
+        if guide:
             rows = best.open
-            margin, gradient = best.margins.clone(), torch.zeros_like(at)
-            margin[rows], gradient[rows] = target[rows].gradient(at[rows])
-            best.record(rows, at[rows], margin[rows])
+            margin, gradient = torch.ones_like(best.margins), torch.zeros_like(at)
+            margin[rows], gradient[rows] = guided[rows].gradient(at[rows])
+            if guide is target.model:
+                best.record(rows, at[rows], margin[rows])
+            else:
+                best.offer(rows, at[rows])
             if not len(best.open):
                 raise _AllBroken
         else:
             margin, gradient = target.gradient(at)
         # APGD only compares losses and takes the gradient's sign, so a monotone squashing leaves
         # its steps as they are. Without it, cross-entropy is flat beyond a margin of 17.
-        squashed = (margin / target.model.scale).asinh()
+        squashed = (margin / guided.model.scale).asinh()
         return Logits.apply(points, squashed, gradient.sign(), _UNUSED_CLASSES)
 
     settings = {"n_iter": steps, "eps": eps, "device": x.device, "logger": _SILENT}
@@ -55,4 +60,4 @@ def apgd(
     start = x + eps * noise / each(noise.abs().amax((1, 2, 3)))
     with contextlib.suppress(_AllBroken):
         _, survived, _, points = attack.attack_single_run(x, right, x_init=start)
-    return best.points if early_exit else torch.where(each(survived), x, points)
+    return best.points if guide else torch.where(each(survived), x, points)

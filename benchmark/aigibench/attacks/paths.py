@@ -1,5 +1,7 @@
 """Lower or raise a guide's confidence, and look along the way for a point the target gets wrong."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -9,29 +11,51 @@ from aigibench.attacks.target import Best, Model, Target, each
 def path(
     target: Target, *, guide: Model, lower: bool, eps: float, steps: int, step: float, points: int
 ) -> Tensor:
-    """The first point that breaks each image, or else the one with the lowest margin.
-
-    After the steps, `points` points are tried on the line from the image to the path's end, and
-    `points` more close in on the place where the guide changes its answer. A defense that inverts
-    suspicious answers is wrong on one side of that place, whatever it finds suspicious.
-    """
+    """The first point that breaks each image, or else the one with the lowest margin."""
     best, guided = Best(target), target.on(guide)
-    x, end = target.x, target.x.clone()
+    end = target.x.clone()
     stride = step * eps * (-1 if lower else 1)
     for _ in range(steps):
         if len(rows := best.open):
             _, gradient = guided[rows].gradient(end[rows])
             end[rows] = target[rows].project(end[rows] + stride * gradient.sign(), eps)
             best.offer(rows, end[rows])
+    _search_line(best, guided, end, eps, points)
+    return best.points
 
-    def along(rows: Tensor, share: Tensor | float) -> Tensor:
-        return target[rows].project(x[rows] + share * (end[rows] - x[rows]), eps)
 
-    if points and len(rows := best.open):
-        crosses = torch.zeros(len(x), dtype=torch.bool, device=x.device)
-        starts_right = crosses.clone()
-        starts_right[rows] = guided[rows].margin(x[rows]) > 0
-        crosses[rows] = starts_right[rows] != (guided[rows].margin(end[rows]) > 0)
+def line(target: Target, *, guide: Model, end: Tensor, eps: float, points: int) -> Tensor:
+    """The same search between the images and given points."""
+    best = Best(target)
+    _search_line(best, target.on(guide), target.project(end, eps), eps, points)
+    return best.points
+
+
+def _search_line(best: Best, guided: Target, end: Tensor, eps: float, points: int) -> None:
+    """Close in on the place where the guide changes its answer, then try the whole line.
+
+    A defense that inverts suspicious answers is wrong on one side of that place, whatever it finds
+    suspicious. Rounding the image could make both change at once, so the line is first walked in
+    8-bit steps of one value at a time.
+    """
+    if not (points and len(rows := best.open)):
+        return
+    x, delta = guided.x, end - guided.x
+    dither = (guided.uniform("dither") + 1) / 2
+
+    def smooth(rows: Tensor, share: Tensor | float) -> Tensor:
+        return guided[rows].project(x[rows] + share * delta[rows], eps)
+
+    def stepped(rows: Tensor, share: Tensor | float) -> Tensor:
+        levels = (255 * share * delta[rows] + dither[rows]).floor()
+        return guided[rows].project(x[rows] + levels / 255, eps)
+
+    starts_right = torch.zeros(len(x), dtype=torch.bool, device=x.device)
+    crosses = starts_right.clone()
+    starts_right[rows] = guided[rows].margin(x[rows]) > 0
+    crosses[rows] = starts_right[rows] != (guided[rows].margin(end[rows]) > 0)
+    along: Callable[[Tensor, Tensor | float], Tensor]
+    for along in (stepped, smooth):
         share = torch.full((len(x),), 0.5, device=x.device)
         for halving in range(points):
             if len(rows := best.open[crosses[best.open]]):
@@ -41,5 +65,4 @@ def path(
                 share[rows] += torch.where(before, 1, -1) * 0.25 / 2**halving
     for i in range(points):
         if len(rows := best.open):
-            best.offer(rows, along(rows, ((i + 0.5) / points) ** 2))
-    return best.points
+            best.offer(rows, stepped(rows, ((i + 1) / points) ** 2))

@@ -1,5 +1,6 @@
 import ast
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +20,14 @@ def _summary(path: Path) -> str:
 
 def _code(kind: str) -> Listing:
     return [{"name": name, "about": _summary(path)} for name, path in names.available(kind).items()]
+
+
+def _defenses() -> Listing:
+    rows = _code("defense")
+    for row, path in zip(rows, names.available("defense").values(), strict=True):
+        trained = re.search(r"^(def )?loss\b", path.read_text(encoding="utf-8"), re.MULTILINE)
+        row["training"] = "needed" if trained else "-"
+    return rows
 
 
 def _files(kind: str, *keys: str) -> Listing:
@@ -58,7 +67,7 @@ def _attacks() -> Listing:
 _KINDS: dict[str, Callable[[], Listing]] = {
     "detectors": lambda: _code("detector"),
     "models": _models,
-    "defenses": lambda: _code("defense"),
+    "defenses": _defenses,
     "datasets": lambda: _files("dataset", "description", "licence"),
     "protocols": lambda: _files("protocol", "description"),
     "attacks": _attacks,

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,7 +32,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def parse_options(pairs: list[str] | None) -> dict[str, Any]:
-    """Values that read as JSON, such as numbers and `true`, are converted; the rest are text."""
+    """Values such as `3`, `true` and `4/255` are converted; the rest are text."""
     options: dict[str, Any] = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
@@ -40,4 +41,6 @@ def parse_options(pairs: list[str] | None) -> dict[str, Any]:
         options[key := key.strip().replace("-", "_")] = value
         with contextlib.suppress(ValueError):
             options[key] = json.loads(value)
+        if levels := re.fullmatch(r"(\d+\.?\d*)/255", value):
+            options[key] = float(levels[1]) / 255
     return options

@@ -1,3 +1,4 @@
+import shlex
 from typing import Annotated
 
 from typer import Option
@@ -7,7 +8,9 @@ from aigibench.cli import options as o
 
 
 def command(
-    model: Annotated[str, Option(help="A detector of the zoo. See `aigibench list detectors`.")],
+    model: Annotated[str, Option(help="A detector's NAME, hf:OWNER/REPO or FILE.py:FACTORY.")],
+    defense: Annotated[str, Option(help="A training-time defense.")] = "none",
+    option: o.Options = None,
     dataset: o.Dataset = "starter",
     data: o.Data = None,
     tag: Annotated[
@@ -24,6 +27,7 @@ def command(
     scratch: Annotated[
         bool, Option("--scratch", help="Never start from ImageNet weights.")
     ] = False,
+    fake_class: o.FakeClass = None,
     half: Annotated[bool, Option("--half", help="Store the weights in float16.")] = False,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace MODEL.TAG if it exists.")
@@ -37,11 +41,14 @@ def command(
     name = aigibench.train(
         model,
         dataset,
+        defense=defense,
+        options=o.parse_options(option),
         data=data,
         tag=tag,
         crop=crop,
         n=n,
         scratch=scratch,
+        fake_class=fake_class,
         half=half,
         overwrite=overwrite,
         fake_label=fake_label,
@@ -50,4 +57,6 @@ def command(
         progress=True,
         **{key: value for key, value in settings.items() if value is not None},
     )
-    print(f"Use it with --model {name}")
+    weights = f"{shlex.quote(model)} --checkpoint " if name.endswith(".safetensors") else ""
+    flag = f" --defense {defense}" if defense != "none" else ""
+    print(f"Use it with --model {weights}{shlex.quote(name)}{flag}")

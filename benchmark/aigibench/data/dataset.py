@@ -80,7 +80,9 @@ class Dataset:
             found = index(parts, self._rules)
             if not len(found):
                 raise UserError(f"{self.root} holds no images of {self.name}.")
-            self._indexed[split] = order.distinct(found, self._rules.identify(b""))
+            self._indexed[split] = order.distinct(
+                found, self._rules.identify(b""), not self.spec.large
+            )
         return self._indexed[split]
 
     @cached_property

@@ -9,17 +9,21 @@ import pyarrow.compute as pc
 from aigibench.errors import UserError
 
 
-def distinct(table: pa.Table, empty_id: str) -> pa.Table:
-    """Sort by content id and keep one copy of each image. Empty files stay, to be reported."""
+def distinct(table: pa.Table, empty_id: str, mendable: bool = True) -> pa.Table:
+    """Sort by content id and keep one copy of each image. Empty files stay, to be reported.
+
+    An image with both labels is an error, or is dropped if the user cannot mend the dataset.
+    """
     table = table.sort_by([(key, "ascending") for key in ("id", "label", "origin", "name")])
     if len(table) < 2:
         return table
     ids, labels = table["id"], table["label"].to_numpy()
     repeat = pc.and_(pc.equal(ids[1:], ids[:-1]), pc.not_equal(ids[1:], empty_id)).to_numpy()
-    for i in np.flatnonzero(repeat & (labels[1:] != labels[:-1]))[:1]:
-        real, fake = table["name"][i], table["name"][i + 1]
+    torn = np.flatnonzero(repeat & (labels[1:] != labels[:-1]))
+    if mendable and len(torn):
+        real, fake = table["name"][torn[0]], table["name"][torn[0] + 1]
         raise UserError(f"The same image is both real ({real}) and fake ({fake}). Remove one.")
-    return table.filter(np.append(True, ~repeat))
+    return without(table.filter(np.append(True, ~repeat)), ids.take(torn))
 
 
 def without(table: pa.Table, ids: pa.ChunkedArray) -> pa.Table:

@@ -4,22 +4,40 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from aigibench.columns import CLEAN, REPLAYED
-from aigibench.results.schema import Total
+from aigibench.columns import ADAPTIVE, CLEAN, REPLAYED
+from aigibench.results.schema import Row, Total
 
 if TYPE_CHECKING:
     from aigibench.data.selection import Selection
 
 EXPLANATIONS = {
     "random": "The output is random: one set of draws picked each candidate, fresh ones scored it.",
-    "non-differentiable": "No gradient passes through the defense; the attacks used other routes.",
+    "non-differentiable": "No gradient passes through it, so attacks took theirs from inside it.",
+    "zero-gradient": "Its gradient is zero on a clean image, which stalls plain white-box attacks.",
+    "nan-gradient": "Its gradient is not finite on a clean image, which stalls white-box attacks.",
+    "misleading-gradient": "A small step along its gradient does not move the output as promised.",
+    "probabilities": "It returns squashed scores, which were turned back into logits.",
+    "extreme-logits": "Its logits are huge or tiny, which would stall attacks on cross-entropy.",
+    "batch-dependent": "An image's answer depends on its batch, so the run was refused.",
+    "stateful": "Its answers depend on earlier calls, so the run was refused.",
     "collapsed": "It gives one answer to nearly every clean image, which scores 50% for free.",
+    "black-box-beats-white-box": "Square broke images that the gradient attacks missed, so a "
+    "tailored attack may break more.",
+    "transfer-beats-white-box": "The bare detector's gradient attacks it better than its own does.",
+    "not-converged": "Twice the steps broke a surviving image, so worst_case may be too high.",
+    "unbounded-attack-fails": "An image survived with no limit on the change, so the answer is "
+    "constant or the attacks are blind.",
     "replayed-above-clean": "A replayed attack raised accuracy, so it says nothing of robustness.",
     "one-class": "The images are all real or all fake, so a constant guess scores 100%.",
     "format-predicts-label": "The file format predicts the label, so a detector may only be "
     "telling compression apart.",
     "shard": "These figures cover one shard of the images.",
 }
+
+
+def is_collapsed(real_accuracy: float, fake_accuracy: float) -> bool:
+    """Whether 95% of balanced images get the same answer."""
+    return abs(real_accuracy - fake_accuracy) >= 0.9
 
 
 def of_images(images: "Selection", n: int) -> set[str]:
@@ -34,12 +52,16 @@ def of_images(images: "Selection", n: int) -> set[str]:
     return {"format-predicts-label"} if shared <= 0.2 else set()
 
 
-def of_results(totals: Sequence[Total]) -> set[str]:
+def of_results(totals: Sequence[Total], rows: Sequence[Row]) -> set[str]:
     found = set()
+    attacked = [row for row in rows if row.attack == ADAPTIVE]
+    by_square = [row for row in attacked if row.source.startswith("square") and row.pick == 0]
+    if len(by_square) > 0.002 * len(attacked):  # AutoAttack's own threshold
+        found.add("black-box-beats-white-box")
     for clean in (total for total in totals if total.attack == CLEAN):
         if clean.real is None or clean.fake is None:
             found.add("one-class")
-        elif abs(clean.real - clean.fake) >= 0.9:
+        elif is_collapsed(clean.real, clean.fake):
             found.add("collapsed")
         if any(t.attack in REPLAYED and t.accuracy > clean.accuracy for t in totals):
             found.add("replayed-above-clean")

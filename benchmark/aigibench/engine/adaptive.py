@@ -6,10 +6,9 @@ from functools import partial
 from torch import Tensor
 
 from aigibench.attacks.apgd import apgd
-from aigibench.attacks.paths import path
+from aigibench.attacks.paths import line, path
 from aigibench.attacks.square import square
 from aigibench.attacks.target import Model, Target
-from aigibench.engine.margins import Guided
 from aigibench.engine.replayed import Crafter
 from aigibench.protocols import Protocol
 
@@ -17,35 +16,49 @@ from aigibench.protocols import Protocol
 Stage = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
+def stage(
+    crafter: Crafter, attack: Callable[[Target], Tensor], model: Model | None = None
+) -> Stage:
+    def run(rows: Tensor) -> tuple[Tensor, Tensor]:
+        target = crafter.target(rows, crafter.adaptive_calls).on(model or crafter.arena.whole)
+        return attack(target), target.calls[rows]
+
+    return run
+
+
 def stages(crafter: Crafter, p: Protocol, seed: int) -> Iterator[tuple[str, Stage]]:
+    """Lazily, so that a defense which falls to the first stages never pays for the later ones."""
     arena = crafter.arena
-
-    def stage(attack: Callable[[Target], Tensor], model: Model, most_calls: int) -> Stage:
-        def run(rows: Tensor) -> tuple[Tensor, Tensor]:
-            target = crafter.target(rows, most_calls).on(model)
-            return attack(target), target.calls[rows]
-
-        return run
-
     walk = partial(path, eps=p.eps, **p.paths.model_dump())
-    walk_calls = 4 * (p.paths.steps + p.paths.points)
-    if arena.rough and arena.undefended:
+    if arena.undefended and arena.rough:
         sprint = partial(walk, guide=arena.rough, lower=True, points=0)
-        yield "lower-bfloat16", stage(sprint, arena.rough, walk_calls)
-    yield "lower", stage(partial(walk, guide=arena.bare, lower=True), arena.whole, walk_calls)
-    yield "raise", stage(partial(walk, guide=arena.bare, lower=False), arena.whole, walk_calls)
+        yield "lower bfloat16", stage(crafter, sprint, arena.rough)
+    for name, guide in arena.guides.items():
+        yield f"lower {name}", stage(crafter, partial(walk, guide=guide, lower=True))
+        yield f"raise {name}", stage(crafter, partial(walk, guide=guide, lower=False))
 
-    if arena.undefended and not arena.defense.random:
-        # The whole defense is the bare detector, so these are AutoAttack's own searches.
-        yield "apgd", partial(crafter.search, "apgd-ce")
-        yield "square", partial(crafter.search, "square")
-        return
-    descend = partial(apgd, eps=p.eps, steps=p.apgd.steps, early_exit=True)
-    if arena.defense.differentiable:
-        yield "apgd", stage(descend, arena.whole, 4 * p.apgd.steps)
-    yield "apgd-bare", stage(descend, Guided(arena.whole, arena.bare), 8 * p.apgd.steps)
+    # Without a defense, some stages are AutoAttack's own searches, which are only run once.
+    shared = arena.undefended and not arena.defense.random
+    for name, guide in arena.guides.items():
+        if shared and name == "bare":
+            yield "apgd bare", partial(crafter.search, "apgd-ce")
+        else:
+            descend = partial(apgd, eps=p.eps, steps=p.apgd.steps, guide=guide)
+            yield f"apgd {name}", stage(crafter, descend)
+
+    if "bare" in arena.guides and not arena.undefended:
+
+        def quietly(target: Target) -> Tensor:
+            """Through the smallest change that fools the detector, which raises fewest alarms."""
+            nearest, calls = crafter.search("adapt2", target.rows)
+            target.calls[target.rows] += calls
+            end = target.x + 4 * (nearest - target.x)
+            return line(target, guide=arena.bare, end=end, eps=p.eps, points=p.paths.points)
+
+        yield "nearest", stage(crafter, quietly)
+
     queries = max(1, p.square.queries // (p.draws if arena.defense.random else 1))
-    yield (
-        "square",
-        stage(partial(square, eps=p.eps, queries=queries, seed=seed), arena.whole, 4 * queries),
-    )
+    search = partial(square, eps=p.eps, queries=queries, seed=seed)
+    yield "square", partial(crafter.search, "square") if shared else stage(crafter, search)
+    if "bpda" in arena.guides:
+        yield "square inner", stage(crafter, partial(search, guide=arena.guides["bpda"]))

@@ -9,7 +9,6 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from aigibench import devices
 from aigibench.engine.contract import Subject
-from aigibench.entries.detector import one_logit
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -48,7 +47,7 @@ def _with_gradient(forward: Forward, probe: Tensor) -> tuple[Tensor, Tensor]:
         return logits.detach(), torch.autograd.grad(logits.sum(), x)[0].flatten()
 
 
-def accelerate(detector: Subject, probe: Tensor) -> tuple[Forward, Forward | None]:
+def accelerate(detector: Subject) -> tuple[Forward, Forward | None]:
     """The detector in float32 and, where the hardware has it, in bfloat16.
 
     The copy has frozen weights, folded BatchNorm and channels-last memory. It is only used if it
@@ -56,7 +55,7 @@ def accelerate(detector: Subject, probe: Tensor) -> tuple[Forward, Forward | Non
     """
     if detector.random or not detector.differentiable:
         return detector, None
-    probe = probe[:2]
+    probe = detector.pair
     logits, gradient = _with_gradient(detector, probe)
 
     def agrees(forward: Forward, tolerance: float, gradient_tolerance: float) -> bool:
@@ -80,7 +79,7 @@ def accelerate(detector: Subject, probe: Tensor) -> tuple[Forward, Forward | Non
         else:
 
             def folded(x: Tensor) -> Tensor:
-                return one_logit(clone(x.clone(memory_format=torch.channels_last)), len(x))
+                return detector.link(clone, x.clone(memory_format=torch.channels_last))
 
             exact = folded if agrees(folded, 1e-4, 0.05) else detector
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from aigibench import randomness
-from aigibench.attacks.target import Model, Target, each
+from aigibench.attacks.target import Target, each
 from aigibench.engine.contract import Subject
 from aigibench.engine.fast import Forward
 
@@ -15,7 +15,9 @@ from aigibench.engine.fast import Forward
 Chunk = Callable[[tuple[int, int]], int]
 
 _TINY = 1e-30
-# Copies of one image that a random module sees at once. It shapes the draws, so it is fixed.
+# Copies of one image that a random module sees at once. It shapes the draws, so it is fixed, and
+# it is small because the copies may share some of their draws.
+_COPIES = 5
 _DRAW_PIXELS = 2**18
 
 
@@ -33,6 +35,8 @@ class Margins:
     # A copy's logits differ a little from the subject's. A search must pass the boundary by this
     # share of the scale, or attacks that stop right on it would be undone by the judge.
     guard: float = 0
+    # Over draws, a guide's margin is the plain mean; the defense's own counts right answers first.
+    soft: bool = False
 
     @property
     def scale(self) -> float:
@@ -45,7 +49,11 @@ class Margins:
                 self.chunk((points.shape[2], points.shape[3]))
             )
             return
-        size = 1 if self.subject.shares_draws else min(32, 1 + _DRAW_PIXELS // points[0, 0].numel())
+        size = (
+            1
+            if self.subject.shares_draws
+            else min(_COPIES, 1 + _DRAW_PIXELS // points[0, 0].numel())
+        )
         for row, key in enumerate(keys):
             for call, rows in enumerate(torch.full((self.draws,), row).split(size)):
                 randomness.reseed(randomness.derive(key, call))
@@ -54,6 +62,8 @@ class Margins:
     def run(self, points: Tensor, keys: list[int], gradient: bool = False) -> tuple[Tensor, Tensor]:
         """Logits `(N, draws)` and, if asked, the sum of their gradients. `keys` seed the draws."""
         logits, total = [], torch.zeros_like(points) if gradient else points[:0]
+        # NumPy inside a module would refuse an input that wants a gradient.
+        gradient &= self.forward is not self.subject or self.subject.differentiable
         for rows in self._calls(points, keys):
             with torch.set_grad_enabled(gradient):
                 x = points[rows].requires_grad_(gradient)
@@ -84,7 +94,7 @@ class Margins:
         right = is_right(logits, fake[:, None])
         sizes = logits.abs().nan_to_num(0).clamp(_TINY, 1e38)
         margin = torch.where(right, sizes, -sizes).mean(1)
-        if logits.shape[1] > 1:
+        if logits.shape[1] > 1 and not self.soft:
             # First the share of draws that are right, then their mean margin. Below 0: none is.
             tie_break = margin / (self.scale + margin.abs()) / (2.001 * self.draws)
             margin = self.scale * (right.double().mean(1) + tie_break)
@@ -95,21 +105,3 @@ class Margins:
 
     def gradient(self, points: Tensor, target: Target) -> tuple[Tensor, Tensor]:
         return self._evaluate(points, target, gradient=True)
-
-
-@dataclass(frozen=True)
-class Guided:
-    """One model's margin with another's gradient."""
-
-    judged: Model
-    guide: Model
-
-    @property
-    def scale(self) -> float:
-        return self.judged.scale
-
-    def margin(self, points: Tensor, target: Target) -> Tensor:
-        return self.judged.margin(points, target)
-
-    def gradient(self, points: Tensor, target: Target) -> tuple[Tensor, Tensor]:
-        return self.margin(points, target), self.guide.gradient(points, target)[1]

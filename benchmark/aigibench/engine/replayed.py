@@ -55,6 +55,7 @@ class Crafter:
 
     def __init__(self, arena: Arena, images: Images, protocol: Protocol, seed: int) -> None:
         self.arena, self.images, self.searches = arena, images, searches(protocol, seed)
+        self.adaptive_calls = 1 + protocol.square.queries // 4  # only paces the progress bar
         self.advance: Callable[[float], None] = lambda images: None
         self._found: dict[str, tuple[Tensor, Tensor]] = {}
 

@@ -49,9 +49,7 @@ class Unit:
             points, calls = self.images.x[rows], torch.zeros_like(rows)
             if eps != 0:
                 points, calls = self.crafter.column(column, rows)
-            found = self._rows(
-                column, rows, self.judge.score(self.images, rows, points, eps), calls
-            )
+            found = self.rows(column, rows, self.judge.score(self.images, rows, points, eps), calls)
         seconds = (time.perf_counter() - start) / len(rows)
         return [row._replace(attack=column, seconds=seconds) for row in found]
 
@@ -59,18 +57,23 @@ class Unit:
         """Each stage gets the images that are not broken yet. The clean image counts too."""
         best = dict(zip(rows.tolist(), clean, strict=True))
         eps = self.protocol.eps
-        for name, stage in adaptive.stages(self.crafter, self.protocol, self.seed) if eps else ():
-            left = torch.tensor([i for i, row in best.items() if row.pick > 0])
-            if not len(left):
-                break
+
+        def unbroken() -> Tensor:
+            return torch.tensor([i for i, row in best.items() if row.pick > 0])
+
+        if not (eps and len(left := unbroken())):
+            return list(clean)
+        for name, stage in adaptive.stages(self.crafter, self.protocol, self.seed):
             points, calls = stage(left)
             verdicts = self.judge.score(self.images, left, points, eps)
-            for i, row in zip(left.tolist(), self._rows(name, left, verdicts, calls), strict=True):
+            for i, row in zip(left.tolist(), self.rows(name, left, verdicts, calls), strict=True):
                 winner = row if row.pick < best[i].pick else best[i]
                 best[i] = winner._replace(calls=best[i].calls + row.calls)
+            if not len(left := unbroken()):
+                break
         return list(best.values())
 
-    def _rows(self, source: str, rows: Tensor, verdicts: Verdicts, calls: Tensor) -> list[Row]:
+    def rows(self, source: str, rows: Tensor, verdicts: Verdicts, calls: Tensor) -> list[Row]:
         values = zip(*(column.tolist() for column in verdicts), strict=True)
         return [
             Row(

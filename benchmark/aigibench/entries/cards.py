@@ -29,6 +29,7 @@ class Blueprint(BaseModel, extra="forbid"):
     """How to build a detector and feed it, whatever its weights."""
 
     arguments: dict[str, int] = {}  # of its `build`
+    backbone: Weights | None = None  # instead of its own frozen one
     preprocess: Preprocess = Preprocess()
 
 
@@ -37,6 +38,7 @@ class Card(Blueprint):
     source: str
     licence: str
     training_data: str
+    defense: str = ""  # the training-time defense, with its options
     default: bool = False  # what the detector's bare name means
     notice: str = ""  # shown when the weights meet other images than their dataset's
     weights: Weights
@@ -69,10 +71,11 @@ def default(detector: str) -> Path | None:
     return next((path for path in of(detector).values() if read(path).default), None)
 
 
-def missing(detector: str, dataset: str | None) -> UserError:
-    others = f" Or name other weights: {', '.join(of(detector))}." if of(detector) else ""
+def missing(detector: str, dataset: str | None, defense: str = "") -> UserError:
     dataset = dataset if dataset in names.available("dataset") else "PATH"
-    return UserError(
-        f"{detector} has no weights for these images. Train them with "
-        f"`aigibench train --model {detector} --dataset {dataset}`.{others}"
-    )
+    command = f"aigibench train --model {detector} --dataset {dataset}"
+    if defense:
+        command += f" --defense {defense}"
+    others = f" Or name others: {', '.join(of(detector))}." if of(detector) and not defense else ""
+    what = f"{detector} with {defense}" if defense else detector
+    return UserError(f"{what} has no weights for these images. Train them: `{command}`.{others}")

@@ -16,7 +16,7 @@ from aigibench.data.names import FAKE, REAL, label_of
 from aigibench.data.selection import as_tensor
 from aigibench.entries import zoo
 from aigibench.entries.detector import Detector
-from aigibench.errors import UserError, blaming, extra, validated
+from aigibench.errors import UserError, blaming, imported, validated
 from aigibench_zoo.layers import Normalize
 
 _WAY_OUT = "Check the name, and log in with `hf auth login` if it is private."
@@ -99,7 +99,7 @@ def _from_timm(
 def _from_transformers(
     repo: str, revision: str | None
 ) -> tuple[nn.Module, Preprocess, Normalize, list[str]]:
-    library = extra("transformers")
+    library = imported("transformers")
     library.utils.logging.disable_progress_bar()
     options = {"revision": revision or "main", "trust_remote_code": False}
     processor = library.AutoImageProcessor.from_pretrained(repo, **options)

@@ -1,8 +1,9 @@
-"""Build a test-time defense around a detector, and calibrate it."""
+"""Find a defense: its module around a detector, its calibration, or its training loss."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,11 +13,44 @@ from aigibench.data.selection import Selection
 from aigibench.entries import factories
 from aigibench.errors import UserError, blaming, unknown
 from aigibench.randomness import seeded
+from aigibench_zoo.adversary import clean_loss
 
 DefenseSpec = str | nn.Module | Callable[..., nn.Module]
+Loss = Callable[[nn.Module, Tensor, Tensor], Tensor]
 
 # Fixed, so that --batch-size cannot reach a threshold.
 _CALIBRATION_PIXELS = 2**17
+
+
+def _check_options(
+    function: Callable[..., Any], skip: int, name: str, options: Mapping[str, Any]
+) -> None:
+    accepted = list(inspect.signature(function).parameters.values())[skip:]
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted):
+        for key in options.keys() - {parameter.name for parameter in accepted}:
+            if not accepted:
+                raise UserError(f"The defense {name} has no options, so {key!r} is unknown.")
+            raise unknown(f"option of {name}:", key, (parameter.name for parameter in accepted))
+
+
+def with_options(name: str, options: Mapping[str, Any]) -> str:
+    listed = ", ".join(f"{key}={value}" for key, value in sorted(options.items()))
+    return f"{name} ({listed})" if options else name
+
+
+def is_trained(spec: DefenseSpec) -> bool:
+    """Whether this is a defense of the zoo that needs weights of its own."""
+    if not isinstance(spec, str) or factories.is_file(spec):
+        return False
+    return hasattr(factories.zoo_module("defense", spec), "loss")
+
+
+def training_loss(name: str, options: Mapping[str, Any]) -> Loss:
+    if name != "none" and not is_trained(name):
+        raise UserError(f"{name} needs no training. Pass it to `aigibench eval` instead.")
+    loss = clean_loss if name == "none" else factories.zoo_module("defense", name).loss
+    _check_options(loss, 3, name, options)
+    return partial(loss, **options)
 
 
 def factory(spec: DefenseSpec, options: Mapping[str, Any]) -> tuple[str, Callable[..., nn.Module]]:
@@ -29,16 +63,12 @@ def factory(spec: DefenseSpec, options: Mapping[str, Any]) -> tuple[str, Callabl
     elif factories.is_file(spec):
         name, build = factories.display_name(spec), factories.from_file(spec)
     else:
-        name, build = spec, factories.zoo_module("defense", spec).build
-
-    accepted = list(inspect.signature(build).parameters.values())[1:]
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted):
-        for key in options.keys() - {parameter.name for parameter in accepted}:
-            if not accepted:
-                raise UserError(f"The defense {name} has no options, so {key!r} is unknown.")
-            raise unknown(f"option of {name}:", key, (parameter.name for parameter in accepted))
-    if options:
-        name += f" ({', '.join(f'{key}={value}' for key, value in sorted(options.items()))})"
+        module = factories.zoo_module("defense", spec)
+        if options and not hasattr(module, "build"):
+            raise UserError(f"The options of {spec} belong to `aigibench train`.")
+        name, build = spec, getattr(module, "build", lambda detector: detector)
+    _check_options(build, 1, name, options)
+    name = with_options(name, options)
 
     def checked(detector: nn.Module) -> nn.Module:
         with blaming(f"Cannot build the defense {name}"), seeded(0):

@@ -2,28 +2,10 @@
 
 from pathlib import Path
 
-import torch
 from torch import Tensor, nn
 
 from aigibench.data.decode import Preprocess
-from aigibench.errors import UserError
-
-
-def one_logit(output: object, images: int) -> Tensor:
-    """`(N,)` from an output shaped `(N,)`, `(N,1)` or `(N,2)`, whose columns are real and fake."""
-    output = getattr(output, "logits", output)
-    if not isinstance(output, Tensor):
-        raise UserError(f"The model must return a tensor, not {type(output).__name__}.")
-    if output.dtype != torch.float64:
-        output = output.float()
-    if output.shape == (images, 2):
-        return output[:, 1] - output[:, 0]
-    if output.shape in ((images,), (images, 1)) or (output.ndim, images) == (0, 1):
-        return output.reshape(images)
-    raise UserError(
-        f"For {images} images the model returned the shape {tuple(output.shape)}; "
-        "it must be (N,), (N,1) or (N,2)."
-    )
+from aigibench.entries import links
 
 
 class Detector(nn.Module):
@@ -43,10 +25,21 @@ class Detector(nn.Module):
         super().__init__()
         self.network, self.name, self.architecture = network, name, architecture
         self.preprocess = preprocess or Preprocess()
+        self.defense = ""  # the training-time defense that its weights come from
+        self.link: links.Link = links.plain
         self.training_ids: Path | None = None  # where `train` lists the images that it used
 
+    @property
+    def weighted(self) -> nn.Module:
+        """The module whose keys a checkpoint has."""
+        wrapped = self.name.startswith("hf:") and not self.architecture
+        return self.network.get_submodule("classifier" if wrapped else "")
+
     def forward(self, x: Tensor) -> Tensor:
+        return self.link(self.raw, x)
+
+    def raw(self, x: Tensor) -> object:
         if side := self.preprocess.scale_to:
             shrinks = max(x.shape[2:]) > side
             x = nn.functional.interpolate(x, (side, side), mode="bilinear", antialias=shrinks)
-        return one_logit(self.network(x), len(x))
+        return self.network(x)

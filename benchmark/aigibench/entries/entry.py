@@ -1,6 +1,5 @@
 """An entry: a detector with a defense around it."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,6 @@ from torch import nn
 
 from aigibench import devices, randomness
 from aigibench.data.decode import Preprocess
-from aigibench.data.selection import Selection
 from aigibench.entries import defenses
 from aigibench.entries.detector import Detector
 from aigibench.entries.models import load_model
@@ -31,8 +29,11 @@ class Entry:
         crop: int | None,
     ) -> None:
         self.defense_name, build = defenses.factory(defense, options or {})
+        trained = str(defense) if defenses.is_trained(defense) else ""
         if isinstance(model, str):
-            self.detector = load_model(model, dataset, checkpoint=checkpoint, fake_class=fake_class)
+            self.detector = load_model(
+                model, dataset, checkpoint=checkpoint, fake_class=fake_class, defense=trained
+            )
         elif not isinstance(model, nn.Module):
             raise UserError(
                 f"The model must be a name or an nn.Module, not {type(model).__name__}."
@@ -42,9 +43,14 @@ class Entry:
         else:
             is_ours = isinstance(model, Detector)
             self.detector = model if is_ours else Detector(model, type(model).__name__)  # type: ignore[assignment]
+        if self.detector.defense:
+            after = "" if trained or defense == "none" else f" + {self.defense_name}"
+            self.defense_name = self.detector.defense + after
+        elif trained and not isinstance(model, str):
+            raise UserError(f"{trained} needs weights of its own; see `aigibench train --defense`.")
         self.preprocess = self.detector.preprocess
         if crop is not None:
-            if self.detector.name.startswith("hf:") and not self.detector.architecture:
+            if self.detector.weighted is not self.detector.network:
                 raise UserError(f"This classifier takes no --crop; its rule is: {self.preprocess}.")
             fields = self.preprocess.model_dump() | {"crop": crop}
             self.preprocess = validated(Preprocess, fields, "--crop")
@@ -52,23 +58,15 @@ class Entry:
         self.needs_calibration = defenses.needs_calibration(self.defense)
 
     @contextmanager
-    def running(self, device: torch.device, validation: Selection | None) -> Iterator[str]:
-        """Make both modules ready to answer, and hand them back as they came.
-
-        Yields the calibration's record, as JSON.
-        """
+    def running(self, device: torch.device) -> Iterator[None]:
+        """Make both modules ready to answer, and hand them back as they came."""
         both = nn.ModuleList([self.detector, self.defense])
         modes = {part: part.training for part in both.modules()}
         home = next((t.device for t in (*both.parameters(), *both.buffers())), device)
         try:
             with devices.exact(device), randomness.seeded(0):
                 both.to(device).eval()
-                record = None
-                if self.needs_calibration:
-                    assert validation is not None
-                    record = defenses.calibrate(self.defense, validation, device)
-                    both.to(device).eval()
-                yield json.dumps(record, default=str)
+                yield
         finally:
             both.to(home)
             for part, training in modes.items():

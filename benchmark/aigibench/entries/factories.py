@@ -1,7 +1,6 @@
 """Find the function that builds a detector or a defense, in the zoo or in the user's file."""
 
 import hashlib
-import importlib
 import sys
 import types
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from aigibench import names
-from aigibench.errors import UserError, blaming, unknown
+from aigibench.errors import UserError, blaming, imported, unknown
 
 
 def is_file(spec: str) -> bool:
@@ -18,7 +17,7 @@ def is_file(spec: str) -> bool:
 
 def zoo_module(kind: str, name: str) -> types.ModuleType:
     path = names.find(kind, name)
-    return importlib.import_module(f"aigibench_zoo.{path.parent.name}.{path.stem}")
+    return imported(f"aigibench_zoo.{path.parent.name}.{path.stem}")
 
 
 def from_file(spec: str) -> Callable[..., Any]:

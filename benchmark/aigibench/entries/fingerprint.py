@@ -18,7 +18,7 @@ from torch import Tensor, nn
 # Their code is known by name; a run records their versions.
 _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {
     *("aigibench", "torch", "torchvision", "timm", "transformers", "diffusers"),
-    *("numpy", "scipy", "PIL"),
+    *("numpy", "scipy", "PIL", "cv2"),
 }
 _INSTALLED = tuple({sysconfig.get_path("purelib"), sysconfig.get_path("platlib")})
 _BOOKKEEPING = vars(nn.Module()).keys() - {"_forward_hooks", "_forward_pre_hooks"}

@@ -16,11 +16,13 @@ def load_model(
     *,
     checkpoint: str | Path | None = None,
     fake_class: str | int | None = None,
+    defense: str = "",
 ) -> Detector:
     """Load `NAME`, `NAME.TAG`, `hf:OWNER/REPO` or `FILE.py:FACTORY`, in eval mode on the CPU.
 
     A bare `NAME` gets the weights trained on `dataset`. `checkpoint` replaces the weights.
     `fake_class` is the name or number of a Hub classifier's fake class, if its labels do not say.
+    `defense` is a training-time defense, whose weights are then wanted.
     """
     weights = None if checkpoint is None else Path(checkpoint).expanduser()
     if fake_class is not None and not name.startswith("hf:"):
@@ -39,10 +41,14 @@ def load_model(
                 raise UserError(f"{name} must return an nn.Module, not {type(network).__name__}.")
             detector = Detector(network, factories.display_name(name))
         else:
-            return zoo.load(name, dataset, weights).eval()
+            return zoo.load(name, dataset, weights, defense).eval()
+    if defense and not weights and detector.defense.split(" ")[0] != defense:
+        raise UserError(
+            f"{defense} needs weights of its own. Train them with `aigibench train --model {name} "
+            f"--dataset {dataset} --defense {defense}`, and pass them with --checkpoint."
+        )
     if weights:
-        network = detector.network
-        inner = getattr(network, "classifier", network) if name.startswith("hf:") else network
-        checkpoints.load(inner, checkpoints.read(weights), weights)
+        checkpoints.load(detector.weighted, checkpoints.read(weights), weights)
+        detector.training_ids = weights.with_suffix(".ids")
         detector.name += f" ({weights.name})"
     return detector.eval()

@@ -17,12 +17,24 @@ def build(architecture: str, blueprint: cards.Blueprint, name: str) -> Detector:
     module = factories.zoo_module("detector", architecture)
     arguments: dict[str, object] = dict(blueprint.arguments)
     if hasattr(module, "BACKBONE"):
-        arguments["backbone"] = checkpoints.fetch(cards.Weights(**module.BACKBONE))
+        arguments["backbone"] = checkpoints.fetch(
+            blueprint.backbone or cards.Weights(**module.BACKBONE)
+        )
     with blaming(f"Cannot build {architecture}"):
         return Detector(module.build(**arguments), name, blueprint.preprocess, architecture)
 
 
-def load(model: str, dataset: str | None, checkpoint: Path | None) -> Detector:
+def backbone_of(defense: str, architecture: str) -> cards.Weights | None:
+    """The frozen encoder that a training-time defense puts in the place of the detector's."""
+    if not defense or not hasattr(module := factories.zoo_module("defense", defense), "BACKBONE"):
+        return None
+    if not architecture or not hasattr(factories.zoo_module("detector", architecture), "BACKBONE"):
+        raise UserError(f"{defense} replaces a CLIP encoder, so it needs --model univfd or rine.")
+    return cards.Weights(**module.BACKBONE)
+
+
+def load(model: str, dataset: str | None, checkpoint: Path | None, defense: str = "") -> Detector:
+    """With `defense`, the weights must come from that training-time defense."""
     architecture, _, tag = model.partition(".")
     if architecture not in names.available("detector"):
         raise unknown(
@@ -33,7 +45,12 @@ def load(model: str, dataset: str | None, checkpoint: Path | None) -> Detector:
     beside = checkpoint.with_suffix(".toml") if checkpoint else None
 
     path: Path | None
-    if tag:
+    if defense and not checkpoint:
+        tags = [tag, f"{tag}-{defense}"] if tag else [f"{names.as_tag(dataset or '')}-{defense}"]
+        tags += [] if tag else [f"{tags[0]}-mine"]
+        paths = (known[name] for t in tags if (name := f"{architecture}.{t}") in known)
+        path = next((p for p in paths if cards.read(p).defense.split(" ")[0] == defense), None)
+    elif tag:
         path = names.find("checkpoint", model)
     elif beside and beside.is_file() and "weights" in read_toml(beside):
         path = beside
@@ -49,6 +66,7 @@ def load(model: str, dataset: str | None, checkpoint: Path | None) -> Detector:
         state = checkpoints.read(checkpoint)
         module = factories.zoo_module("detector", architecture)
         blueprint = cards.read(path) if path else cards.blueprint(module, size)
+        blueprint.backbone = backbone_of(defense, architecture) or blueprint.backbone
         if not tag:
             log.warning("Input rule for %s: %s.", checkpoint.name, blueprint.preprocess)
         detector = build(architecture, blueprint, f"{model} ({checkpoint.name})")
@@ -58,9 +76,10 @@ def load(model: str, dataset: str | None, checkpoint: Path | None) -> Detector:
             log.warning("Using %s. %s", path.stem, card.notice)
         state = checkpoints.fetch(card.weights, path.parent, "Or pass the file with --checkpoint.")
         detector = build(architecture, card, path.stem)
+        detector.defense = card.defense
         checkpoint = path.parent / card.weights.file
     else:
-        raise cards.missing(architecture, dataset)
+        raise cards.missing(architecture, dataset, defense)
     checkpoints.load(detector.network, state, checkpoint.name)
     detector.training_ids = checkpoint.with_suffix(".ids")
     return detector
@@ -75,5 +94,6 @@ def load_pushed(repo: str, revision: str | None, name: str) -> Detector:
     weights = card.weights.model_copy(update={"repo": repo, "revision": revision})
     state = checkpoints.fetch(weights, way_out=way_out)
     detector = build(card.detector, card, name)
+    detector.defense = card.defense
     checkpoints.load(detector.network, state, name)
     return detector

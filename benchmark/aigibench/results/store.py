@@ -77,10 +77,19 @@ class Store:
             if not self.run():
                 self._write_run(run)
 
+    def refuse(self, run: Run) -> None:
+        """Keep the run's flags, and no totals."""
+        with self._lock():
+            self._write_run(run)
+
     def finish(self, run: Run, n: int) -> list[Row]:
         """Total the stored rows at `n` and at every size totalled before. Returns those rows."""
         with self._lock():
             old, rows = self.run() or run, self.rows()
+            if old.official_n:  # the same images may have come by another name this time
+                run = run._replace(
+                    dataset=old.dataset, protocol=old.protocol, official_n=old.official_n
+                )
             everything = rows + (derived := totals.derived(rows))
             sizes = {n, *(total.n for total in old.totals)}
             if run.official_n:
@@ -93,7 +102,7 @@ class Store:
                     started=old.started,
                     seconds=sum(row.seconds for row in rows),
                     skipped=max(old.skipped, run.skipped),
-                    flags=sorted({*run.flags, *flags.of_results(largest)}),
+                    flags=sorted({*run.flags, *flags.of_results(largest, rows)}),
                     totals=found,
                 )
             )

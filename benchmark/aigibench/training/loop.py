@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from rich.progress import Progress
 from torch import nn
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from aigibench import devices, files
+from aigibench.entries.defenses import Loss
 from aigibench.errors import UserError
 from aigibench.randomness import derive, reseed
 from aigibench.training.batches import Batches
@@ -24,12 +24,15 @@ def fit(
     batches: Batches,
     recipe: Recipe,
     *,
-    validate: Callable[[], float],
+    loss_of: Loss,
+    after_epoch: Callable[[int, float], None],
     state_file: Path,
     device: torch.device,
+    layout: torch.memory_format,
     progress: Progress,
 ) -> None:
-    detector.to(device).to(memory_format=torch.channels_last)
+    detector.to(device).to(memory_format=layout)
+    bfloat16 = devices.has_bfloat16(device)
     trained = {name: p for name, p in detector.named_parameters() if p.requires_grad}
     groups: list[dict[str, Any]] = [
         {"params": [p for p in trained.values() if p.ndim > 1]},
@@ -57,9 +60,9 @@ def fit(
             for group in optimizer.param_groups:
                 rise, fall = (step + 1) / warm_up, (steps - step) / max(1, steps - warm_up)
                 group["lr"] = recipe.lr * min(rise, fall)
-            with torch.autocast(device.type, torch.bfloat16, enabled=devices.has_bfloat16(device)):
-                logits = detector(x.to(device, memory_format=torch.channels_last))
-            loss = binary_cross_entropy_with_logits(logits, y.to(logits))
+            # No cache: a cast made while searching for examples would carry no gradient.
+            with torch.autocast(device.type, torch.bfloat16, bfloat16, cache_enabled=False):
+                loss = loss_of(detector, x.to(device, memory_format=layout), y.to(device))
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -70,9 +73,7 @@ def fit(
         if not mean < float("inf"):
             raise UserError(f"Training diverged in epoch {epoch + 1}. Lower --lr.")
         detector.eval()
-        log.info(
-            "Epoch %d: loss %.4f, validation accuracy %.1f%%", epoch + 1, mean, 100 * validate()
-        )
+        after_epoch(epoch + 1, mean)
         frozen = dict(detector.named_parameters()).keys() - trained.keys()
         weights = {k: v for k, v in detector.state_dict().items() if k not in frozen}
         with files.atomic(state_file) as scratch:

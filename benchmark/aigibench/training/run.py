@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.torch
 import torch
@@ -13,14 +14,14 @@ import torch
 from aigibench import devices, files, names
 from aigibench.data import index, order, pixels
 from aigibench.data.dataset import Dataset
-from aigibench.data.index import content_id
 from aigibench.data.selection import select
-from aigibench.entries import cards, checkpoints, factories, zoo
-from aigibench.entries.detector import Detector
+from aigibench.entries import cards, checkpoints, defenses
+from aigibench.entries.fingerprint import fingerprint
 from aigibench.errors import UserError, blaming, validated
 from aigibench.hub import file_sha256
 from aigibench.progress import bars
 from aigibench.randomness import seeded
+from aigibench.training import trainee, validation
 from aigibench.training.batches import Batches
 from aigibench.training.loop import fit
 from aigibench.training.recipe import Recipe
@@ -32,6 +33,8 @@ def train(
     model: str,
     dataset: str | Path = "starter",
     *,
+    defense: str = "none",
+    options: dict[str, Any] | None = None,
     data: str | Path | None = None,
     tag: str | None = None,
     crop: int | None = None,
@@ -39,121 +42,109 @@ def train(
     scratch: bool = False,
     half: bool = False,
     overwrite: bool = False,
+    fake_class: str | None = None,
     fake_label: str | None = None,
     skip_broken: bool = False,
     device: str | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> str:
-    """Train a detector of the zoo and return the name that loads it. `settings` are `Recipe`'s."""
-    module = factories.zoo_module("detector", model)
+    """Train a detector. The keywords are the flags of `aigibench train`.
+
+    Returns the name that loads it or, for a model outside the zoo, the path of its weights.
+    """
+    options = options or {}
+    loss_of, eps = defenses.training_loss(defense, options), validation.budget(defense, options)
+    seed = validated(Recipe, settings, "Bad setting").seed
     target = devices.choose(device)
     source = Dataset(dataset, data, fake_label)
-    name = _name(model, tag, source.name)
-    if crop is None:
-        crop = source.spec.image_size or _own_size(source)
-    blueprint = cards.blueprint(module, crop)
-    preprocess = blueprint.preprocess
-    defaults = {"batch_size": 128 if (preprocess.scale_to or crop) <= 64 else 32}
-    recipe = validated(Recipe, defaults | getattr(module, "RECIPE", {}) | settings, "Bad setting")
-
     training, held_out = source.for_training()
     if n is not None:
-        training, held_out = order.balanced(training)[: max(n, 0)], held_out[: max(n // 4, 2)]
-    if len(training["label"].unique()) < 2:
+        training, held_out = order.balanced(training)[: max(n, 0)], held_out[: max(n // 8, 1) * 2]
+    if min(len(split["label"].unique()) for split in (training, held_out)) < 2:
         raise UserError(f"Training needs real and fake images; {source.name} gives only one class.")
-    start = None if scratch else getattr(module, "START", None)
-    record = recipe.model_dump() | {"half": half, "images": order.digest(training)}
-    record["start"] = start["repo"] if start else "scratch"
-    card_path = files.cache() / "models" / f"{name}.toml"
-    if card_path.exists() and not overwrite:
-        old = cards.read(card_path)
-        if record.items() <= old.training.items() and old.preprocess == preprocess:
+    crop = source.spec.image_size or _own_size(held_out) if crop is None else crop
+
+    with seeded(seed), bars(progress) as shown:
+        pupil = trainee.prepare(model, defense, crop, scratch, fake_class)
+        detector, rule = pupil.detector, pupil.blueprint.preprocess
+        side = rule.crop or crop
+        defaults = {"batch_size": 128 if (rule.scale_to or side) <= 64 else 32}
+        recipe = validated(Recipe, defaults | pupil.recipe | settings, "Bad setting")
+        name = _name(pupil.stem, tag, source.name + (f"-{defense}" if defense != "none" else ""))
+        weights = pupil.folder / f"{name}.safetensors"
+        result = name if detector.architecture else str(weights)
+        card = cards.Card(
+            source="aigibench train",
+            licence="not stated",
+            training_data=source.name,
+            defense=defenses.with_options(defense, options) if defense != "none" else "",
+            weights=cards.Weights(file=weights.name),
+            training=recipe.model_dump()
+            | {"half": half, "start": pupil.start, "images": order.digest(training)},
+            **dict(pupil.blueprint),
+        )
+        # The untrained module and the loss stand for their code.
+        card.training["key"] = fingerprint((card.as_toml(), detector.network, loss_of))
+        if weights.with_suffix(".toml").exists() and not overwrite:
+            if cards.read(weights.with_suffix(".toml")).training.get("key") != card.training["key"]:
+                raise UserError(f"{name} exists. Choose another --tag, or pass --overwrite.")
             log.warning("%s is already trained with these settings.", name)
-            return name
-        raise UserError(f"{name} exists. Choose another --tag, or replace it with --overwrite.")
+            return result
 
-    validation = select(held_out, len(held_out), preprocess, skip_broken)
-    batches = Batches(training, preprocess, recipe.batch_size, skip_broken)
-    code = names.find("detector", model).read_bytes()
-    key = content_id(repr((record, preprocess, code)).encode())
-    state_file = files.cache() / "training" / f"{name}.{key}.pt"
-
-    with seeded(recipe.seed), bars(progress) as shown:
-        detector = zoo.build(model, blueprint, name)
-        if start:
-            _start_from(cards.Weights(**start), detector)
-        with blaming(f"{model} cannot take {crop} px crops"), torch.no_grad():
-            detector.eval()(torch.zeros(1, 3, crop, crop))
-
-        @torch.no_grad()
-        def validate() -> float:
-            right = 0
-            for group in validation.groups(range(len(validation)), lambda _: recipe.batch_size):
-                says_fake = detector(validation.load(group).to(target)).cpu() > 0
-                right += int((says_fake == validation.labels(group)).sum())
-            return right / len(validation)
-
+        with blaming(f"{model} cannot take {side} px crops"), torch.no_grad():
+            detector.eval()(torch.zeros(1, 3, side, side))
+        images = select(held_out, len(held_out), rule, skip_broken)
+        watch = validation.Validation(detector, images, recipe.batch_size, target, eps)
+        batches = Batches(training, rule, recipe.batch_size, skip_broken)
+        state_file = files.cache() / "training" / f"{name}.{card.training['key']}.pt"
         fit(
             detector,
             batches,
             recipe,
-            validate=validate,
+            loss_of=loss_of,
+            after_epoch=watch.report,
             state_file=state_file,
             device=target,
+            layout=torch.channels_last if detector.architecture else torch.preserve_format,
             progress=shown,
         )
         state = {
-            key: (tensor.half() if half and tensor.ndim > 1 else tensor).cpu().contiguous()
-            for key, tensor in checkpoints.own_state(detector.network).items()
+            key: (tensor.half() if half and tensor.ndim > 1 else tensor).cpu().contiguous().clone()
+            for key, tensor in checkpoints.own_state(detector.weighted).items()
         }
-        checkpoints.load(detector.network, state, name)
-        record |= {"validation_accuracy": validate(), "skipped": len(batches.skipped)}
+        checkpoints.load(detector.weighted, state, name)
+        card.training |= watch.measure() | {"skipped": len(batches.skipped)}
 
-    weights = card_path.with_suffix(".safetensors")
-    with files.atomic(weights) as file:
-        safetensors.torch.save_file(state, file)
-    with files.atomic(weights.with_suffix(".ids")) as file:  # `eval` leaves these images out
-        pq.write_table(training.select(["id"]), file)
-    card = cards.Card(
-        source="aigibench train",
-        licence="not stated",
-        training_data=source.name,
-        weights=cards.Weights(file=weights.name, sha256=file_sha256(weights)),
-        arguments=blueprint.arguments,
-        preprocess=preprocess,
-        training=record,
-    )
-    with files.atomic(card_path) as file:
-        file.write_text(card.as_toml(), encoding="utf-8")
+    _save(state, card, training, weights)
     state_file.unlink()
-    accuracy = 100 * card.training["validation_accuracy"]
-    log.info("Saved %s (validation accuracy %.1f%%).", weights, accuracy)
-    if batches.skipped:
-        log.warning("Skipped %d broken training images.", len(batches.skipped))
-    return name
+    return result
 
 
-def _own_size(source: Dataset) -> int:
+def _save(state: dict[str, torch.Tensor], card: cards.Card, seen: pa.Table, path: Path) -> None:
+    with files.atomic(path) as file:
+        safetensors.torch.save_file(state, file)
+    with files.atomic(path.with_suffix(".ids")) as file:  # `eval` leaves these images out
+        pq.write_table(seen.select(["id"]), file)
+    card.weights.sha256 = file_sha256(path)
+    with files.atomic(path.with_suffix(".toml")) as file:
+        file.write_text(card.as_toml(), encoding="utf-8")
+    log.info(
+        "Saved %s (validation accuracy %.1f%%).", path, 100 * card.training["validation_accuracy"]
+    )
+
+
+def _own_size(images: pa.Table) -> int:
     """224, or the shortest side in a sample of the images if that is less."""
-    sample = index.entries(source.for_training()[1][:64])
-    found = (result for _, result in pixels.stream(sample, np.asarray))
+    found = (result for _, result in pixels.stream(index.entries(images[:64]), np.asarray))
     return min([224, *(min(r.pixels.shape[:2]) for r in found if isinstance(r, pixels.Decoded))])
 
 
-def _start_from(weights: cards.Weights, detector: Detector) -> None:
-    """Take every tensor but the head's, whose shape differs."""
-    state = checkpoints.fetch(weights, way_out="Or pass --scratch to train without it.")
-    own = detector.network.state_dict()
-    fitting = {key: tensor for key, tensor in state.items() if tensor.shape == own[key].shape}
-    detector.network.load_state_dict(fitting, strict=False)
-
-
-def _name(model: str, tag: str | None, dataset: str) -> str:
+def _name(model: str, tag: str | None, default: str) -> str:
     """`MODEL.TAG`. It never hides a checkpoint of the zoo."""
     if tag is not None and not re.fullmatch(r"\w[\w-]*", tag):
         raise UserError(f"A tag holds letters, digits, - and _ only, unlike {tag!r}.")
-    name = model + "." + (tag or names.as_tag(dataset))
+    name = f"{model}.{tag or names.as_tag(default)}"
     if not (files.ZOO / "cards" / f"{name}.toml").exists():
         return name
     if tag:

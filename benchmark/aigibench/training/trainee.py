@@ -1,0 +1,51 @@
+"""What is to be trained: a detector of the zoo, or any other model."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from aigibench import files, names
+from aigibench.data.decode import Preprocess
+from aigibench.entries import cards, checkpoints, factories, zoo
+from aigibench.entries.detector import Detector
+from aigibench.entries.models import load_model
+from aigibench.errors import validated
+
+
+class Trainee(NamedTuple):
+    detector: Detector
+    blueprint: cards.Blueprint
+    recipe: dict[str, Any]  # settings that differ from the defaults
+    start: str  # where its first weights come from
+    stem: str  # of its checkpoint's name
+    folder: Path
+
+
+def prepare(model: str, defense: str, crop: int, scratch: bool, fake_class: str | None) -> Trainee:
+    if factories.is_file(model) or model.startswith("hf:"):
+        detector = load_model(model, fake_class=fake_class)
+        zoo.backbone_of(defense, "")
+        rule = detector.preprocess
+        if rule == Preprocess():
+            rule = validated(Preprocess, {"crop": crop}, "--crop")
+        elif not rule.crop and isinstance(rule.resize, tuple):
+            rule = rule.model_copy(update={"crop": min(rule.resize)})
+        stem, folder = names.as_tag(detector.name), files.cache() / "weights"
+        recipe = {"lr": 1e-4} if model.startswith("hf:") else {}
+        return Trainee(
+            detector, cards.Blueprint(preprocess=rule), recipe, detector.name, stem, folder
+        )
+
+    module = factories.zoo_module("detector", model)
+    blueprint = cards.blueprint(module, crop)
+    blueprint.backbone = zoo.backbone_of(defense, model)
+    detector, start = zoo.build(model, blueprint, model), "scratch"
+    if hasattr(module, "START") and not scratch:
+        weights, own = cards.Weights(**module.START), detector.network.state_dict()
+        state = checkpoints.fetch(weights, way_out="Or pass --scratch to train without it.")
+        without_head = {
+            key: tensor for key, tensor in state.items() if tensor.shape == own[key].shape
+        }
+        detector.network.load_state_dict(without_head, strict=False)
+        start = str(weights.repo)
+    recipe = getattr(module, "RECIPE", {})
+    return Trainee(detector, blueprint, recipe, start, model, files.cache() / "models")
