@@ -29,7 +29,7 @@ class Dataset:
         else:
             self.root = Path(name).expanduser()
             if not self.root.exists():
-                if len(self.root.parts) > 1 or self.root.suffix:
+                if set(str(name)) & set("/\\."):
                     raise UserError(f"{name} does not exist.")
                 raise unknown("dataset", str(name), known)
             if data:

@@ -24,5 +24,7 @@ def flags(subject: Subject) -> set[str]:
             ends = [(subject.pair + side * _STEP * gradient.sign()).clamp(0, 1) for side in (1, -1)]
             promised = (gradient.double() * (ends[0] - ends[1])).sum((1, 2, 3))
             delivered = subject(ends[0]).double() - subject(ends[1]).double()
-            found["misleading-gradient"] = bool((delivered < 0.25 * promised).all())
+            again = subject.gradient_of(subject, seed=1)
+            noisy = again is None or (again - gradient).norm() > 0.1 * gradient.norm()
+            found["misleading-gradient"] = bool(noisy or (delivered < 0.25 * promised).all())
     return {flag for flag, raised in found.items() if raised}

@@ -65,7 +65,11 @@ class Arena:
         candidates: dict[str, Forward] = {"straight-through": straight_through}
         if networks := taps.cores(defense):
             candidates = {"bpda": (tap := taps.Tap(defense, networks))}
-            if len(tap.calls(defense.pair[:1])) > 1:
+            with torch.no_grad():
+                calls = tap.calls(x := defense.pair[:1])
+            if not all(torch.equal(seen, x) for _, seen, _ in calls):
+                candidates["bpda-local"] = taps.Tap(defense, networks, local=True)
+            if len(calls) > 1:
                 candidates["bpda-last"] = taps.Tap(defense, networks, last=True)
             candidates["inner"] = taps.Tap(defense, networks, exact=True)
         known = [defense.gradient] if self.undefended else []

@@ -121,9 +121,9 @@ class Subject:
                 "neighbours. Look for batch statistics, or a reduction over axis 0.",
             )
 
-    def gradient_of(self, forward: Callable[[Tensor], Tensor]) -> Tensor | None:
+    def gradient_of(self, forward: Callable[[Tensor], Tensor], seed: int = 0) -> Tensor | None:
         """On the pair of probe images, or None if there is none."""
-        randomness.reseed(0)
+        randomness.reseed(seed)
         x = self.pair.clone().requires_grad_()
         try:
             with torch.enable_grad():

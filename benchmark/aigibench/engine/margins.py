@@ -61,7 +61,9 @@ class Margins:
 
     def run(self, points: Tensor, keys: list[int], gradient: bool = False) -> tuple[Tensor, Tensor]:
         """Logits `(N, draws)` and, if asked, the sum of their gradients. `keys` seed the draws."""
-        logits, total = [], torch.zeros_like(points) if gradient else points[:0]
+        draws, done = self.draws if self.subject.random else 1, 0
+        logits = points.new_empty(len(points) * draws, dtype=torch.float64)
+        total = torch.zeros_like(points) if gradient else points[:0]
         # NumPy inside a module would refuse an input that wants a gradient.
         gradient &= self.forward is not self.subject or self.subject.differentiable
         for rows in self._calls(points, keys):
@@ -74,8 +76,8 @@ class Margins:
                         total[rows[0]] += part.nan_to_num().sum(0)
                     else:
                         total[rows[0] : rows[-1] + 1] = part.nan_to_num()
-            logits.append(output.detach().double())
-        return torch.cat(logits).view(len(points), -1), total
+            logits[done : (done := done + len(rows))] = output.detach()
+        return logits.view(-1, draws), total
 
     def _evaluate(self, points: Tensor, target: Target, gradient: bool) -> tuple[Tensor, Tensor]:
         if not len(points):

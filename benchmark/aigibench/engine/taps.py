@@ -54,7 +54,8 @@ class Tap:
     """The mean logit of the calls that a subject makes to `networks`, or that of the last call.
 
     With `exact`, gradients follow the subject's own graph up to those calls. Otherwise all that
-    precedes a call counts as the identity (BPDA; Athalye et al. 2018).
+    precedes a call counts as the identity (BPDA; Athalye et al. 2018) or, with `local`, as a
+    filter that takes each value from its neighbours.
     """
 
     def __init__(
@@ -63,9 +64,11 @@ class Tap:
         networks: list[nn.Module],
         *,
         exact: bool = False,
+        local: bool = False,
         last: bool = False,
     ) -> None:
-        self.subject, self.networks, self.exact, self.last = subject, networks, exact, last
+        self.subject, self.networks = subject, networks
+        self.exact, self.local, self.last = exact, local, last
 
     @contextmanager
     def _listening(self) -> Iterator[list[Call]]:
@@ -93,6 +96,7 @@ class Tap:
         for network, seen, logits in (calls := calls[-1:] if self.last else calls):
             if x.requires_grad and not self.exact:
                 like = _aligned(nn.functional.interpolate(x, seen.shape[2:], mode="bilinear"), seen)
+                like = _filtered(like, seen) if self.local else like
                 logits = links.unsquashed(network, seen.detach() + (like - like.detach()))
             total = total + logits.view(len(x), -1).mean(1) / len(calls)
         return total
@@ -112,9 +116,22 @@ def _aligned(x: Tensor, seen: Tensor) -> Tensor:
         choice = likeness.abs().argmax(0)
     aligned = torch.zeros_like(x)
     for i in choice.unique().tolist():
-        sign = ((choice == i) * likeness[i].sign()).view(-1, 1, 1, 1)
+        sign = ((choice == i) * torch.where(likeness[i] < 0, -1, 1)).view(-1, 1, 1, 1)
         aligned = aligned + sign * views[i][0].flip(views[i][1])
     return aligned
+
+
+def _filtered(x: Tensor, seen: Tensor) -> Tensor:
+    """Each value of `seen` as a mix of the 3x3 values of `x` that are closest to it.
+
+    This is exact for a median or other rank filter, and near enough for a blur.
+    """
+    padded = nn.functional.pad(x, (1, 1, 1, 1), mode="replicate")
+    height, width = x.shape[2:]
+    near = torch.stack(
+        [padded[..., i : i + height, j : j + width] for i in range(3) for j in range(3)]
+    )
+    return ((-510 * (near - seen[: len(x)]).abs()).softmax(0).detach() * near).sum(0)
 
 
 class StraightThrough(TorchFunctionMode):

@@ -1,0 +1,118 @@
+"""Each attack against the library, or against a value worked out here."""
+
+import logging
+
+import pytest
+import torch
+from pyautoattack import AutoAttack
+from pyautoattack.autopgd_base import APGDAttack
+from pyautoattack.fab_pt import FABAttack_PT
+
+from aigibench import evaluate
+from aigibench.attacks.apgd import apgd
+from aigibench.attacks.carlini_wagner import carlini_wagner
+from aigibench.attacks.fab import fab
+from aigibench.attacks.pgd import pgd
+from aigibench.attacks.square import square
+from aigibench.attacks.target import Images, Target
+from aigibench.engine.contract import Subject
+from aigibench.engine.margins import Margins
+from toys import EPS, Around, Linear, images, self_labelled, small_cnn, verdicts
+
+
+def aim(model, x, y):
+    subject = Subject(model, x, "model")
+    unit = Images(x, y.bool(), torch.arange(len(x)))
+    margins = Margins(subject, subject, lambda shape: 7)
+    return Target(margins, unit, torch.arange(len(x)), torch.zeros(len(x), dtype=torch.long))
+
+
+def as_classifier(model):
+    def logits(model, x):
+        logit = model(x).flatten()
+        low = torch.full_like(logit, -1e4)
+        return torch.stack([torch.zeros_like(logit), logit, low, low], 1)
+
+    return Around(model, logits)
+
+
+def test_pgd_follows_the_cross_entropy():
+    model = small_cnn()
+    x, y = self_labelled(model)
+    target = aim(model, x, y)
+    expected = (x + EPS * target.uniform("pgd")).clamp(0, 1)
+    for _ in range(10):
+        expected.requires_grad_()
+        loss = torch.nn.functional.cross_entropy(as_classifier(model)(expected), y)
+        moved = expected.detach() + 2 / 255 * torch.autograd.grad(loss, expected)[0].sign()
+        expected = (x + (moved - x).clamp(-EPS, EPS)).clamp(0, 1)
+    assert torch.allclose(pgd(target, eps=EPS, steps=10, step=0.25), expected, atol=1e-6)
+
+
+def test_apgd_takes_the_librarys_steps():
+    model, eps = small_cnn(), 3 / 255
+    x, y = self_labelled(model)
+    target = aim(model, x, y)
+    noise = target.uniform("apgd False")
+    start = x + eps * noise / noise.abs().amax((1, 2, 3), keepdim=True)
+    library = APGDAttack(as_classifier(model), n_iter=10, eps=eps)
+    library.init_hyperparam(x)
+    _, survived, _, expected = library.attack_single_run(x, y, x_init=start)
+    assert 0 < survived.sum() < len(x)
+    expected[survived] = x[survived]
+    assert torch.allclose(apgd(target, eps=eps, steps=10), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("targeted", [False, True])
+def test_apgd_is_not_stopped_by_saturated_cross_entropy(targeted):
+    x, y = images()
+    small, large = (
+        apgd(aim(Linear(gain=gain), x, y), eps=EPS, steps=10, targeted=targeted)
+        for gain in (1, 1e4)
+    )
+    assert not torch.equal(small, x)
+    assert torch.allclose(small, large, atol=1e-6)
+
+
+def test_fab_finds_the_librarys_points():
+    model = small_cnn()
+    x, y = self_labelled(model)
+    library = FABAttack_PT(
+        as_classifier(model), n_iter=5, eps=EPS, targeted=True, n_target_classes=1
+    )
+    expected = library.perturb(x, y)
+    assert not torch.equal(expected, x)
+    assert torch.allclose(fab(aim(model, x, y), eps=EPS, steps=5), expected, atol=1e-4)
+
+
+def test_square_draws_do_not_depend_on_the_batch():
+    target = aim(Linear(), *images())
+    together = square(target, eps=EPS, queries=60, seed=0)
+    alone = square(target[torch.tensor([9])], eps=EPS, queries=60, seed=0)
+    assert torch.equal(together[9], alone[0])
+    assert not torch.equal(alone, square(target[torch.tensor([9])], eps=EPS, queries=60, seed=1))
+
+
+@pytest.mark.parametrize(("kappa", "gain"), [(0, 1), (10, 1), (0, 1e4), (10, 1e4)])
+def test_carlini_wagner_is_near_the_shortest_distance(kappa, gain):
+    x, y = images()
+    x = 0.25 + x / 2  # away from 0 and 1, where the closed form stops holding
+    model = Linear(gain=gain)
+    target = aim(model, x, y)
+    found = carlini_wagner(target, kappa=kappa, rounds=4, steps=50, lr=0.01)
+    shortest = (target.margin(x) + kappa).clamp_min(0) / model.weight.norm().item()
+    assert (target.margin(found) <= -kappa).all()
+    assert (found - x).flatten(1).norm(dim=1).sum() <= 1.25 * shortest.sum()
+
+
+def test_no_image_that_the_library_breaks_is_counted_robust():
+    model, eps = small_cnn(), 3 / 255
+    x, y = self_labelled(model)
+    library = AutoAttack(as_classifier(model), eps=eps, seed=0)
+    library.apgd_targeted.n_target_classes = library.fab.n_target_classes = 1
+    library.square.n_queries = 200
+    library.logger.setLevel(logging.ERROR)
+    survivors = library.run_standard_evaluation(x, y)[1] == y
+    assert 0 < survivors.sum() < len(x)
+    result = evaluate(model, dataset=(x, y), eps=eps, protocol="quick", attacks="aa,worst_case")
+    assert verdicts(result, "aa") == verdicts(result, "worst_case") == survivors.tolist()

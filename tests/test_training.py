@@ -1,0 +1,71 @@
+import pytest
+
+from aigibench import UserError, evaluate, files, train
+from aigibench.training import batches
+from toys import picture, write
+
+
+def weights(name):
+    return (files.cache() / "models" / f"{name}.safetensors").read_bytes()
+
+
+@pytest.fixture
+def photos():
+    for i in range(60):
+        write(f"my photos/{('real', 'fake')[i % 2]}/{i}.png", picture(i, i % 2, 16 + i % 3))
+    return "my photos"
+
+
+def test_a_folder_trains_a_model_that_eval_finds_and_tests_on_unseen_images(photos, cli):
+    finished = cli("train --model birdlotfi --epochs 5 --batch-size 8 --dataset", photos)
+    assert finished.out == "Use it with --model birdlotfi.my-photos\n"
+    result = evaluate("birdlotfi", dataset=photos, attacks="clean")
+    assert (result.run.model, result.n, result.accuracy) == (
+        "birdlotfi.my-photos",
+        12,
+        {"clean": 1},
+    )
+    assert evaluate("birdlotfi", "trim", photos, attacks="clean").n == 10
+
+
+def test_training_is_seeded_and_resumes_to_the_same_weights(monkeypatch):
+    settings = {"epochs": 3, "n": 64, "batch_size": 16}
+    whole = weights(train("npr", tag="whole", **settings))
+    assert weights(train("npr", tag="other", seed=1, **settings)) != whole
+
+    epoch, started = batches.Batches.epoch, []
+
+    def stopping(self, seed):
+        started.append(seed)
+        if len(started) == 3:
+            raise KeyboardInterrupt
+        return epoch(self, seed)
+
+    monkeypatch.setattr(batches.Batches, "epoch", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        train("npr", tag="stopped", **settings)
+    assert weights(train("npr", tag="stopped", **settings)) == whole
+    assert len(started) == 4
+
+
+def test_streaming_in_windows_gives_the_same_weights(photos, monkeypatch):
+    whole = weights(train("birdlotfi", photos, tag="whole", epochs=2, batch_size=8))
+    monkeypatch.setattr(batches, "_WINDOW_BYTES", 1)
+    assert weights(train("birdlotfi", photos, tag="windows", epochs=2, batch_size=8)) == whole
+
+
+def test_no_checkpoint_is_replaced_or_hidden_by_accident():
+    name = train("npr", n=8, epochs=1)
+    first = weights(name)
+    assert name == train("npr", n=8, epochs=1) == "npr.starter-mine"
+    with pytest.raises(UserError, match="--overwrite"):
+        train("npr", n=8, epochs=2)
+    assert weights(name) == first
+    assert weights(train("npr", n=8, epochs=2, overwrite=True)) != first
+
+
+def test_broken_training_images_are_named_or_skipped(photos):
+    write(f"{photos}/fake/empty.png", b"")
+    with pytest.raises(UserError, match=r"fake/empty.png"):
+        train("birdlotfi", photos, epochs=1)
+    assert weights(train("birdlotfi", photos, epochs=1, skip_broken=True))
