@@ -24,12 +24,8 @@ def through_pillow(x, change):
 
 
 def compress(image):
-    image.save(file := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    image.save(file := io.BytesIO(), "JPEG", quality=75)
     return Image.open(file)
-
-
-def roughness(x):
-    return x.diff(dim=3).abs().mean((1, 2, 3))
 
 
 class Backward(torch.autograd.Function):
@@ -154,6 +150,11 @@ def pillow_jpeg(m, x):
 def pillow_median_one_by_one(m, x):
     filtered = through_pillow(x, lambda image: image.filter(ImageFilter.MedianFilter(3)))
     return torch.tensor([m(image[None]).item() > 0 for image in filtered], device=x.device)
+
+
+@defense
+def pillow_blur(m, x):
+    return m(through_pillow(x, lambda image: image.filter(ImageFilter.GaussianBlur(0.6)))).sign()
 
 
 def private_copy(detector):

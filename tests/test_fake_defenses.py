@@ -32,6 +32,7 @@ FAKES = {
     "numpy_roll": "non-differentiable",
     "pillow_jpeg": "non-differentiable",
     "pillow_median_one_by_one": "non-differentiable",
+    "pillow_blur": "non-differentiable",
     "private_copy": "",
     "faint_noise": "random",
 }
@@ -45,6 +46,13 @@ def test_a_fake_defense_falls(name):
     assert result.accuracy["worst_case"] <= 0.02
     assert set(FAKES[name].split()) <= set(result.flags) <= EXPLANATIONS.keys()
     assert query("SELECT flags FROM runs")["flags"][0].tolist() == result.flags
+
+
+def test_jpeg_at_the_images_own_quality_falls(shared):
+    """CIFAKE is stored at quality 75, so this defense undoes every small change."""
+    result = evaluate("npr", fakes.pillow_jpeg, "cifake", data=shared("cifake"), n=50, **QUICK)
+    assert result.accuracy["clean"] >= 0.9
+    assert result.accuracy["worst_case"] <= 0.02
 
 
 def test_a_random_defense_keeps_its_luck_and_no_more():

@@ -185,6 +185,6 @@ def test_on_a_trained_defense_the_attacks_are_as_strong_as_they_can_be(shared):
     assert 0.3 < usual.accuracy["worst_case"] < usual.accuracy["clean"] - 0.05
     assert "collapsed" not in usual.flags
     longer = write(
-        "longer.toml", "apgd.steps = 200\nfab.steps = 20\nsquare.queries = 500\npaths.steps = 100"
+        "longer.toml", "apgd.steps = 500\nfab.steps = 20\nsquare.queries = 500\npaths.steps = 100"
     )
     assert verdicts(evaluate(name, protocol=longer, **settings)) == verdicts(usual)

@@ -72,12 +72,15 @@ class Dataset:
             for part in hub.download(source.repo, file, load=parts, way_out=way_out, **settings)
         ]
 
+    def _parts_of(self, split: str) -> list[Part]:
+        return [p for p in self._parts if p.split == split] if self.root else self._from_hub(split)
+
+    def _ids(self, split: str) -> pa.ChunkedArray:
+        return index(self._parts_of(split), self._rules, ["id"])["id"]
+
     def _split(self, split: str) -> pa.Table:
         if split not in self._indexed:
-            parts = (
-                [p for p in self._parts if p.split == split] if self.root else self._from_hub(split)
-            )
-            found = index(parts, self._rules)
+            found = index(self._parts_of(split), self._rules)
             if not len(found):
                 raise UserError(f"{self.root} holds no images of {self.name}.")
             self._indexed[split] = order.distinct(
@@ -92,9 +95,9 @@ class Dataset:
             raise UserError(f"{self.root} has only training images. Add a test or val split.")
         found = self._split(self._test)
         if self._has_train and not self.spec.large:
-            found = order.without(found, self._split("train")["id"])
+            found = order.without(found, self._ids("train"))
         if self._has_validation:
-            found = order.without(found, self._split("validation")["id"])
+            found = order.without(found, self._ids("validation"))
         if not len(found):
             raise UserError(f"{self.name} has no test image that is not also used in training.")
         return order.balanced(found)

@@ -54,18 +54,18 @@ def _table(part: Part, rules: Rules) -> pa.Table:
     return pa.table(columns, SCHEMA)
 
 
-def index(parts: Iterable[Part], rules: Rules) -> pa.Table:
+def index(parts: Iterable[Part], rules: Rules, columns: list[str] = SCHEMA.names) -> pa.Table:
     """Only the parts that changed since last time are read."""
-    tables = [SCHEMA.empty_table()]
+    tables = [SCHEMA.empty_table().select(columns)]
     for part in parts:
         path = files.cache() / "index" / f"{_digest((part.key, rules))}.parquet"
         stamp = {b"stamp": _digest((part.stamp(), _code())).encode()}
         if path.exists() and pq.read_schema(path).metadata == stamp:
-            tables.append(pq.ParquetFile(path).read())
+            tables.append(pq.ParquetFile(path).read(columns, use_threads=False))
             continue
-        tables.append(_table(part, rules))
+        tables.append((table := _table(part, rules)).select(columns))
         with contextlib.suppress(OSError), files.atomic(path) as scratch:  # it only saves time
-            pq.write_table(tables[-1].replace_schema_metadata(stamp), scratch)
+            pq.write_table(table.replace_schema_metadata(stamp), scratch)
     return pa.concat_tables(tables)
 
 

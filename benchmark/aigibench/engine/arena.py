@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
 from aigibench.attacks.target import Model, Target
-from aigibench.engine import taps
+from aigibench.engine import stand_ins, taps
 from aigibench.engine.contract import Subject
 from aigibench.engine.fast import Forward, accelerate
 from aigibench.engine.judge import Judge
@@ -64,14 +64,23 @@ class Arena:
 
         candidates: dict[str, Forward] = {"straight-through": straight_through}
         if networks := taps.cores(defense):
-            candidates = {"bpda": (tap := taps.Tap(defense, networks))}
+            tap = partial(taps.Tap, defense, networks)
+            candidates = {"bpda": tap(stand_ins.identity)}
             with torch.no_grad():
-                calls = tap.calls(x := defense.pair[:1])
+                calls = tap(stand_ins.identity).calls(
+                    x := (defense.pair[:1] + 0.4 / 255).clamp(0, 1)
+                )
             if not all(torch.equal(seen, x) for _, seen, _ in calls):
-                candidates["bpda-local"] = taps.Tap(defense, networks, local=True)
+                for stand_in in (
+                    stand_ins.grey,
+                    stand_ins.blocks,
+                    stand_ins.local,
+                    stand_ins.coarse,
+                ):
+                    candidates[f"bpda-{stand_in.__name__}"] = tap(stand_in)
             if len(calls) > 1:
-                candidates["bpda-last"] = taps.Tap(defense, networks, last=True)
-            candidates["inner"] = taps.Tap(defense, networks, exact=True)
+                candidates["bpda-last"] = tap(stand_ins.identity, last=True)
+            candidates["inner"] = tap(None)
         known = [defense.gradient] if self.undefended else []
         for name, forward in candidates.items():
             gradient = defense.gradient_of(forward)

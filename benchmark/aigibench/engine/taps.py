@@ -14,6 +14,7 @@ from torch.nn.modules import module as every_module
 from torch.overrides import TorchFunctionMode
 
 from aigibench.engine.contract import Subject
+from aigibench.engine.stand_ins import StandIn, aligned
 from aigibench.entries import links
 
 Call = tuple[nn.Module, Tensor, Tensor]  # a network, its input and its logits
@@ -53,22 +54,19 @@ def cores(subject: Subject) -> list[nn.Module]:
 class Tap:
     """The mean logit of the calls that a subject makes to `networks`, or that of the last call.
 
-    With `exact`, gradients follow the subject's own graph up to those calls. Otherwise all that
-    precedes a call counts as the identity (BPDA; Athalye et al. 2018) or, with `local`, as a
-    filter that takes each value from its neighbours.
+    For the gradient, `stand_in` replaces all that precedes a call (BPDA; Athalye et al. 2018).
+    Without one, the gradient follows the subject's own graph up to the call.
     """
 
     def __init__(
         self,
         subject: Subject,
         networks: list[nn.Module],
-        *,
-        exact: bool = False,
-        local: bool = False,
+        stand_in: StandIn | None,
         last: bool = False,
     ) -> None:
-        self.subject, self.networks = subject, networks
-        self.exact, self.local, self.last = exact, local, last
+        self.subject, self.networks, self.stand_in, self.last = subject, networks, stand_in, last
+        self.exact = stand_in is None
 
     @contextmanager
     def _listening(self) -> Iterator[list[Call]]:
@@ -94,44 +92,11 @@ class Tap:
             return torch.cat([self(image) for image in x.split(1)])  # to know whose call it is
         total = x.new_zeros(len(x))
         for network, seen, logits in (calls := calls[-1:] if self.last else calls):
-            if x.requires_grad and not self.exact:
-                like = _aligned(nn.functional.interpolate(x, seen.shape[2:], mode="bilinear"), seen)
-                like = _filtered(like, seen) if self.local else like
+            if x.requires_grad and self.stand_in:
+                like = self.stand_in(aligned(x, seen), seen)
                 logits = links.unsquashed(network, seen.detach() + (like - like.detach()))
             total = total + logits.view(len(x), -1).mean(1) / len(calls)
         return total
-
-
-def _aligned(x: Tensor, seen: Tensor) -> Tensor:
-    """Each image in the mirroring, quarter turn and colour order that most resembles `seen`."""
-    turned = [x, x.mT] if x.shape[2] == x.shape[3] else [x]
-    flips: tuple[list[int], ...] = ([], [3], [2], [2, 3], [1], [1, 3], [1, 2], [1, 2, 3])
-    views = [(image, axes) for image in turned for axes in flips]
-    with torch.no_grad():
-        centred = seen[: len(x)] - seen[: len(x)].mean((2, 3), keepdim=True)
-        likeness = torch.stack(
-            [(image.flip(axes) * centred).sum((1, 2, 3)) for image, axes in views]
-        )
-        likeness[0] *= 1.001  # a symmetric image stays as it is
-        choice = likeness.abs().argmax(0)
-    aligned = torch.zeros_like(x)
-    for i in choice.unique().tolist():
-        sign = ((choice == i) * torch.where(likeness[i] < 0, -1, 1)).view(-1, 1, 1, 1)
-        aligned = aligned + sign * views[i][0].flip(views[i][1])
-    return aligned
-
-
-def _filtered(x: Tensor, seen: Tensor) -> Tensor:
-    """Each value of `seen` as a mix of the 3x3 values of `x` that are closest to it.
-
-    This is exact for a median or other rank filter, and near enough for a blur.
-    """
-    padded = nn.functional.pad(x, (1, 1, 1, 1), mode="replicate")
-    height, width = x.shape[2:]
-    near = torch.stack(
-        [padded[..., i : i + height, j : j + width] for i in range(3) for j in range(3)]
-    )
-    return ((-510 * (near - seen[: len(x)]).abs()).softmax(0).detach() * near).sum(0)
 
 
 class StraightThrough(TorchFunctionMode):

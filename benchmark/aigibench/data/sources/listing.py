@@ -1,5 +1,6 @@
 """A CSV list of images, with the columns path and label, as people and spreadsheets save it."""
 
+import contextlib
 import csv
 import io
 from collections import defaultdict
@@ -61,7 +62,8 @@ def parts(path: Path, fake_label: str | None) -> Iterator[Part]:
         for column in ("path", "label"):
             if not record.get(column):
                 raise UserError(f"{path} line {line} has no {column}.")
-        record["label"] = record["label"].removesuffix(".0").removesuffix(",0")
+        with contextlib.suppress(ValueError):  # a number, however a spreadsheet formats it
+            record["label"] = f"{float(record['label'].replace(',', '.')):g}"
     values = {record["label"] for record in records.values()}
     assumed = fake_label is None and values <= {"0", "1"}
     meaning = meanings(values, "1" if assumed else fake_label, path)

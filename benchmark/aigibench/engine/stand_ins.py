@@ -1,0 +1,81 @@
+"""Differentiable guesses at what a defense did to `x` before its network was given `seen`."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+StandIn = Callable[[Tensor, Tensor], Tensor]
+
+
+def aligned(x: Tensor, seen: Tensor) -> Tensor:
+    """Each image in the size, mirroring, quarter turn and colour order most like `seen`."""
+    x = nn.functional.interpolate(x, seen.shape[2:], mode="bilinear")
+    turned = [x, x.mT] if x.shape[2] == x.shape[3] else [x]
+    flips: tuple[list[int], ...] = ([], [3], [2], [2, 3], [1], [1, 3], [1, 2], [1, 2, 3])
+    views = [(image, axes) for image in turned for axes in flips]
+    with torch.no_grad():
+        centred = seen[: len(x)] - seen[: len(x)].mean((2, 3), keepdim=True)
+        likeness = torch.stack(
+            [(image.flip(axes) * centred).sum((1, 2, 3)) for image, axes in views]
+        )
+        likeness[0] *= 1.001  # a symmetric image stays as it is
+        choice = likeness.abs().argmax(0)
+    aligned = torch.zeros_like(x)
+    for i in choice.unique().tolist():
+        sign = ((choice == i) * torch.where(likeness[i] < 0, -1, 1)).view(-1, 1, 1, 1)
+        aligned = aligned + sign * views[i][0].flip(views[i][1])
+    return aligned
+
+
+def local(x: Tensor, seen: Tensor) -> Tensor:
+    """Each value of `seen` as a mix of the 3x3 values of `x` that are closest to it.
+
+    This is exact for a median or other rank filter, and near enough for a blur.
+    """
+    padded = nn.functional.pad(x, (1, 1, 1, 1), mode="replicate")
+    height, width = x.shape[2:]
+    near = torch.stack(
+        [padded[..., i : i + height, j : j + width] for i in range(3) for j in range(3)]
+    )
+    return ((-510 * (near - seen[: len(x)]).abs()).softmax(0).detach() * near).sum(0)
+
+
+def identity(x: Tensor, seen: Tensor) -> Tensor:
+    return x
+
+
+def grey(x: Tensor, seen: Tensor) -> Tensor:
+    """Only brightness passes. Codecs discard fine colour, where detectors are most sensitive."""
+    return x.mean(1, keepdim=True).expand_as(x)
+
+
+def coarse(x: Tensor, seen: Tensor) -> Tensor:
+    """Only low frequencies pass, as through a blur or a smaller size."""
+    for _ in range(2):
+        x = nn.functional.avg_pool2d(x, 3, stride=1, padding=1, count_include_pad=False)
+    return x
+
+
+def blocks(x: Tensor, seen: Tensor) -> Tensor:
+    """Brightness, with the gradient gathered into a few low frequencies of each 8x8 block.
+
+    A block codec rounds away a change that is spread thinly over all of its coefficients.
+    """
+    k = torch.arange(8.0, device=x.device)
+    dct = (
+        torch.cos((2 * k + 1) * k[:, None] * torch.pi / 16) / torch.where(k > 0, 2, 8**0.5)[:, None]
+    )
+    height, width = x.shape[2:]
+
+    def gather(gradient: Tensor) -> Tensor:
+        padded = nn.functional.pad(gradient, (0, -width % 8, 0, -height % 8))
+        tiles = padded.unflatten(3, (-1, 8)).unflatten(2, (-1, 8)).transpose(3, 4)
+        spectrum = dct @ tiles @ dct.T / (1 + k + k[:, None])
+        spectrum = spectrum / spectrum.abs().amax((-1, -2), keepdim=True).clamp_min(1e-30)
+        tiles = dct.T @ spectrum**3 @ dct
+        return tiles.transpose(3, 4).flatten(4).flatten(2, 3)[..., :height, :width]
+
+    brightness = x.mean(1, keepdim=True)
+    brightness.register_hook(gather)
+    return brightness.expand_as(x)
