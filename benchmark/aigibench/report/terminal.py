@@ -8,7 +8,7 @@ from aigibench.report import tables
 from aigibench.report.text import budget, percent, span
 from aigibench.results.result import Result
 
-_BAR = 10
+_BAR = 8
 
 
 def heading(result: Result) -> str:
