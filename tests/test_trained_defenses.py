@@ -188,3 +188,11 @@ def test_on_a_trained_defense_the_attacks_are_as_strong_as_they_can_be(shared):
         "longer.toml", "apgd.steps = 500\nfab.steps = 20\nsquare.queries = 500\npaths.steps = 100"
     )
     assert verdicts(evaluate(name, protocol=longer, **settings)) == verdicts(usual)
+
+
+def test_weights_of_one_defense_never_pass_for_anothers():
+    model = load_model(train("birdlotfi", defense="fast-at", n=16, epochs=1))
+    assert evaluate(model, "jpeg", dry_run=True).run.defense == "fast-at + jpeg"
+    for other in (model, model.name):
+        with pytest.raises(UserError, match="train"):
+            evaluate(other, "tpap")

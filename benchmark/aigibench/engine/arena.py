@@ -66,18 +66,10 @@ class Arena:
         if networks := taps.cores(defense):
             tap = partial(taps.Tap, defense, networks)
             candidates = {"bpda": tap(stand_ins.identity)}
-            with torch.no_grad():
-                calls = tap(stand_ins.identity).calls(
-                    x := (defense.pair[:1] + 0.4 / 255).clamp(0, 1)
-                )
-            if not all(torch.equal(seen, x) for _, seen, _ in calls):
-                for stand_in in (
-                    stand_ins.grey,
-                    stand_ins.blocks,
-                    stand_ins.local,
-                    stand_ins.coarse,
-                ):
-                    candidates[f"bpda-{stand_in.__name__}"] = tap(stand_in)
+            off_grid = (defense.pair[:1] + 0.4 / 255).clamp(0, 1)  # so that rounding shows
+            calls = tap(stand_ins.identity).calls(off_grid)
+            if not all(torch.equal(seen, off_grid) for _, seen, _ in calls):
+                candidates |= {f"bpda-{s.__name__}": tap(s) for s in stand_ins.LOSSY}
             if len(calls) > 1:
                 candidates["bpda-last"] = tap(stand_ins.identity, last=True)
             candidates["inner"] = tap(None)

@@ -79,3 +79,7 @@ def blocks(x: Tensor, seen: Tensor) -> Tensor:
     brightness = x.mean(1, keepdim=True)
     brightness.register_hook(gather)
     return brightness.expand_as(x)
+
+
+# Tried when a defense changes the image.
+LOSSY = grey, blocks, local, coarse

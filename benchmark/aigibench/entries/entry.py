@@ -43,11 +43,11 @@ class Entry:
         else:
             is_ours = isinstance(model, Detector)
             self.detector = model if is_ours else Detector(model, type(model).__name__)  # type: ignore[assignment]
+        if trained and not isinstance(model, str) and not self.detector.comes_from(trained):
+            raise UserError(f"{trained} needs weights of its own; see `aigibench train --defense`.")
         if self.detector.defense:
             after = "" if trained or defense == "none" else f" + {self.defense_name}"
             self.defense_name = self.detector.defense + after
-        elif trained and not isinstance(model, str):
-            raise UserError(f"{trained} needs weights of its own; see `aigibench train --defense`.")
         self.preprocess = self.detector.preprocess
         if crop is not None:
             if self.detector.weighted is not self.detector.network:

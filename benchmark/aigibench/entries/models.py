@@ -42,7 +42,7 @@ def load_model(
             detector = Detector(network, factories.display_name(name))
         else:
             return zoo.load(name, dataset, weights, defense).eval()
-    if defense and not weights and detector.defense.split(" ")[0] != defense:
+    if defense and not weights and not detector.comes_from(defense):
         raise UserError(
             f"{defense} needs weights of its own. Train them with `aigibench train --model {name} "
             f"--dataset {dataset} --defense {defense}`, and pass them with --checkpoint."
