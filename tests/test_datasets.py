@@ -104,6 +104,7 @@ def listing(row="{},{}", header="path,label\n", labels=("0", "1"), end="\n"):
         listing(),
         listing(labels=("Real", "FAKE ")),
         listing(labels=("0.0", "1.0")),
+        listing(labels=("0E+00", "1E+00")),
         listing(header=""),
         "\ufeff" + listing(header="path,label\r\n", end="\r\n"),
         listing("{};{};;", "sep=;\nPath;Label;;\n") + ";;;\n\n",
