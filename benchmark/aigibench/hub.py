@@ -12,6 +12,7 @@ from aigibench.errors import UserError
 log = logging.getLogger(__name__)
 
 Loaded = TypeVar("Loaded")
+IF_PRIVATE = "Check the name, and log in with `hf auth login` if it is private."
 _WORTH_MENTIONING = 10**6  # bytes
 
 

@@ -21,7 +21,7 @@ class Arena:
         self.detector, self.defense = detector, defense
         self.undefended = defense is detector
         self.judge = Judge(defense, chunk, draws)
-        self.whole = Margins(defense, defense, chunk, draws)
+        self.whole = self.judge.model
 
     @cached_property
     def _copies(self) -> tuple[Forward, Forward | None]:

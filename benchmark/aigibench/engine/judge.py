@@ -32,12 +32,12 @@ class Verdicts(NamedTuple):
 
 class Judge:
     def __init__(self, defense: Subject, chunk: Chunk, draws: int) -> None:
-        self.defense, self._model = defense, Margins(defense, defense, chunk, draws)
+        self.defense, self.model = defense, Margins(defense, defense, chunk, draws)
 
     def logits(self, points: Tensor, seeds: list[int], purpose: str = "score") -> Tensor:
         """`(N, draws)`. All candidates for an image meet the same draws."""
         before = randomness.snapshot()
-        logits, _ = self._model.run(points, [randomness.derive(seed, purpose) for seed in seeds])
+        logits, _ = self.model.run(points, [randomness.derive(seed, purpose) for seed in seeds])
         if not self.defense.random and randomness.snapshot() != before:
             raise UserError(
                 f"{self.defense.what} draws random numbers for some images only. "

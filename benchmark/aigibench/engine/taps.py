@@ -66,7 +66,6 @@ class Tap:
         last: bool = False,
     ) -> None:
         self.subject, self.networks, self.stand_in, self.last = subject, networks, stand_in, last
-        self.exact = stand_in is None
 
     @contextmanager
     def _listening(self) -> Iterator[list[Call]]:
@@ -82,8 +81,9 @@ class Tap:
             yield calls
 
     def calls(self, x: Tensor) -> list[Call]:
-        with self._listening() as calls, torch.set_grad_enabled(self.exact and x.requires_grad):
-            self.subject(x if self.exact else x.detach())
+        x = x.detach() if self.stand_in else x
+        with self._listening() as calls, torch.set_grad_enabled(x.requires_grad):
+            self.subject(x)
         return calls
 
     def __call__(self, x: Tensor) -> Tensor:

@@ -48,6 +48,11 @@ class Card(Blueprint):
         return tomli_w.dumps(self.model_dump(exclude_defaults=True))
 
 
+def names_defense(recorded: str, defense: str) -> bool:
+    """Whether a card's `defense` is this one, with whatever options."""
+    return recorded.partition(" ")[0] == defense
+
+
 def read(path: Path) -> Card:
     return validated(Card, read_toml(path), path)
 

@@ -19,8 +19,6 @@ from aigibench.entries.detector import Detector
 from aigibench.errors import UserError, blaming, imported, validated
 from aigibench_zoo.layers import Normalize
 
-_WAY_OUT = "Check the name, and log in with `hf auth login` if it is private."
-
 
 class Classifier(nn.Module):
     """The log odds of the fake classes. Tensors of another size are resized, with gradients."""
@@ -146,7 +144,7 @@ def load(name: str, fake_class: str | None) -> Detector:
         "config.json",
         revision=revision,
         load=lambda path: json.loads(path.read_bytes()),
-        way_out=_WAY_OUT,
+        way_out=hub.IF_PRIVATE,
         refresh=True,
     )
     if config.get("library_name") == "aigibench":

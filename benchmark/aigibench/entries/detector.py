@@ -29,10 +29,6 @@ class Detector(nn.Module):
         self.link: links.Link = links.plain
         self.training_ids: Path | None = None  # where `train` lists the images that it used
 
-    def comes_from(self, defense: str) -> bool:
-        """Whether this training-time defense gave the weights, with whatever options."""
-        return self.defense.partition(" ")[0] == defense
-
     @property
     def weighted(self) -> nn.Module:
         """The module whose keys a checkpoint has."""

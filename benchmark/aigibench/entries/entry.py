@@ -10,7 +10,7 @@ from torch import nn
 
 from aigibench import devices, randomness
 from aigibench.data.decode import Preprocess
-from aigibench.entries import defenses
+from aigibench.entries import cards, defenses
 from aigibench.entries.detector import Detector
 from aigibench.entries.models import load_model
 from aigibench.errors import UserError, validated
@@ -43,7 +43,8 @@ class Entry:
         else:
             is_ours = isinstance(model, Detector)
             self.detector = model if is_ours else Detector(model, type(model).__name__)  # type: ignore[assignment]
-        if trained and not isinstance(model, str) and not self.detector.comes_from(trained):
+        fits = isinstance(model, str) or cards.names_defense(self.detector.defense, trained)
+        if trained and not fits:
             raise UserError(f"{trained} needs weights of its own; see `aigibench train --defense`.")
         if self.detector.defense:
             after = "" if trained or defense == "none" else f" + {self.defense_name}"

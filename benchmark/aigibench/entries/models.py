@@ -4,7 +4,7 @@ from pathlib import Path
 
 from torch import nn
 
-from aigibench.entries import checkpoints, factories, zoo
+from aigibench.entries import cards, checkpoints, factories, zoo
 from aigibench.entries.detector import Detector
 from aigibench.errors import UserError, blaming
 from aigibench.randomness import seeded
@@ -42,7 +42,7 @@ def load_model(
             detector = Detector(network, factories.display_name(name))
         else:
             return zoo.load(name, dataset, weights, defense).eval()
-    if defense and not weights and not detector.comes_from(defense):
+    if defense and not weights and not cards.names_defense(detector.defense, defense):
         raise UserError(
             f"{defense} needs weights of its own. Train them with `aigibench train --model {name} "
             f"--dataset {dataset} --defense {defense}`, and pass them with --checkpoint."

@@ -49,7 +49,7 @@ def load(model: str, dataset: str | None, checkpoint: Path | None, defense: str 
         tags = [tag, f"{tag}-{defense}"] if tag else [f"{names.as_tag(dataset or '')}-{defense}"]
         tags += [] if tag else [f"{tags[0]}-mine"]
         paths = (known[name] for t in tags if (name := f"{architecture}.{t}") in known)
-        path = next((p for p in paths if cards.read(p).defense.split(" ")[0] == defense), None)
+        path = next((p for p in paths if cards.names_defense(cards.read(p).defense, defense)), None)
     elif tag:
         path = names.find("checkpoint", model)
     elif beside and beside.is_file() and "weights" in read_toml(beside):
@@ -87,12 +87,13 @@ def load(model: str, dataset: str | None, checkpoint: Path | None, defense: str 
 
 def load_pushed(repo: str, revision: str | None, name: str) -> Detector:
     """From a repository that `aigibench push` wrote. Its card only picks among the zoo's code."""
-    way_out = "Check the name, and log in with `hf auth login` if it is private."
-    card = hub.download(repo, cards.ON_HUB, revision=revision, load=cards.read, way_out=way_out)
+    card = hub.download(
+        repo, cards.ON_HUB, revision=revision, load=cards.read, way_out=hub.IF_PRIVATE
+    )
     if not card.detector:
         raise UserError(f"The {cards.ON_HUB} of {repo} names no detector.")
     weights = card.weights.model_copy(update={"repo": repo, "revision": revision})
-    state = checkpoints.fetch(weights, way_out=way_out)
+    state = checkpoints.fetch(weights, way_out=hub.IF_PRIVATE)
     detector = build(card.detector, card, name)
     detector.defense = card.defense
     checkpoints.load(detector.network, state, name)
