@@ -21,6 +21,7 @@ def command(
     lr: Annotated[
         float | None, Option(help="The peak learning rate. Default: the detector's.")
     ] = None,
+    optimizer: Annotated[str | None, Option(help="adamw or muon. Default: the detector's.")] = None,
     seed: o.Seed = 0,
     crop: o.Crop = None,
     n: Annotated[int | None, Option("-n", help="Train on this many images only.")] = None,
@@ -37,7 +38,7 @@ def command(
     device: o.Device = "auto",
 ) -> None:
     """Train a detector. The same command resumes a stopped run."""
-    settings = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "seed": seed}
+    settings = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "optimizer": optimizer}
     name = aigibench.train(
         model,
         dataset,
@@ -45,6 +46,7 @@ def command(
         options=o.parse_options(option),
         data=data,
         tag=tag,
+        seed=seed,
         crop=crop,
         n=n,
         scratch=scratch,

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from rich.progress import Progress
@@ -14,6 +13,7 @@ from aigibench.entries.defenses import Loss
 from aigibench.errors import UserError
 from aigibench.randomness import derive, reseed
 from aigibench.training.batches import Batches
+from aigibench.training.optimizer import Optimizer
 from aigibench.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -34,11 +34,7 @@ def fit(
     detector.to(device).to(memory_format=layout)
     bfloat16 = devices.has_bfloat16(device)
     trained = {name: p for name, p in detector.named_parameters() if p.requires_grad}
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in trained.values() if p.ndim > 1]},
-        {"params": [p for p in trained.values() if p.ndim <= 1], "weight_decay": 0},
-    ]
-    optimizer = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
+    optimizer = Optimizer(list(trained.values()), recipe)
     steps = recipe.epochs * len(batches)
     warm_up = max(1, steps // 5)
 
@@ -46,7 +42,7 @@ def fit(
     if state_file.exists():
         state = torch.load(state_file, map_location=device, weights_only=True)
         detector.load_state_dict(state["weights"], strict=False)
-        optimizer.load_state_dict(state["optimizer"])
+        optimizer.restore(state["optimizer"])
         done = state["epochs"]
         log.warning("Resuming after epoch %d.", done)
 
@@ -57,15 +53,11 @@ def fit(
         losses = []
         shuffled = batches.epoch(derive(recipe.seed, "order", epoch))
         for step, (x, y) in enumerate(shuffled, epoch * len(batches)):
-            for group in optimizer.param_groups:
-                rise, fall = (step + 1) / warm_up, (steps - step) / max(1, steps - warm_up)
-                group["lr"] = recipe.lr * min(rise, fall)
             # No cache: a cast made while searching for examples would carry no gradient.
             with torch.autocast(device.type, torch.bfloat16, bfloat16, cache_enabled=False):
                 loss = loss_of(detector, x.to(device, memory_format=layout), y.to(device))
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            rise, fall = (step + 1) / warm_up, (steps - step) / max(1, steps - warm_up)
+            optimizer.descend(loss, recipe.lr * min(rise, fall))
             losses.append(loss.detach())
             progress.update(task, completed=step + 1)
 
@@ -77,6 +69,6 @@ def fit(
         frozen = dict(detector.named_parameters()).keys() - trained.keys()
         weights = {k: v for k, v in detector.state_dict().items() if k not in frozen}
         with files.atomic(state_file) as scratch:
-            state = {"weights": weights, "optimizer": optimizer.state_dict(), "epochs": epoch + 1}
+            state = {"weights": weights, "optimizer": optimizer.state(), "epochs": epoch + 1}
             torch.save(state, scratch)
     detector.eval()

@@ -1,13 +1,16 @@
 """The settings of a training run."""
 
-from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt
+from typing import Literal
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 
 class Recipe(BaseModel, frozen=True, extra="forbid"):
-    """AdamW on binary cross-entropy with a one-cycle schedule, random crops and mirror images."""
+    """The schedule is one cycle, and the images are cropped at random and mirrored."""
 
     epochs: PositiveInt = 10
     batch_size: PositiveInt = 128
     lr: PositiveFloat = 2e-3
     weight_decay: float = 0.05
     seed: NonNegativeInt = 0
+    optimizer: Literal["adamw", "muon"] = Field("adamw", exclude_if=lambda name: name == "adamw")

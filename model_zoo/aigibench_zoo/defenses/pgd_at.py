@@ -6,6 +6,12 @@ from aigibench_zoo.adversary import EPS, cross_entropy, pgd
 
 
 def loss(
-    detector: nn.Module, x: Tensor, labels: Tensor, eps: float = EPS, steps: int = 10
+    detector: nn.Module,
+    x: Tensor,
+    labels: Tensor,
+    eps: float = EPS,
+    steps: int = 10,
+    step: float = 0.25,
 ) -> Tensor:
-    return cross_entropy(detector(pgd(detector, x, labels, eps, eps / 4, steps)), labels).mean()
+    """`step` is a share of `eps`."""
+    return cross_entropy(detector(pgd(detector, x, labels, eps, step * eps, steps)), labels).mean()
