@@ -11,6 +11,7 @@ import timm
 from huggingface_hub import constants
 from hypothesis import settings
 
+from aigibench import files
 from aigibench.cli import main
 from aigibench.entries import checkpoints
 from aigibench_zoo import clip
@@ -26,6 +27,8 @@ SHARED = Path(os.environ.get("AIGIBENCH_TEST_DATA", Path(__file__).parents[2] / 
 def own_folders(tmp_path, monkeypatch):
     """Each test has its own working folder, and so its own results, and its own cache."""
     monkeypatch.setenv("AIGIBENCH_HOME", str(tmp_path / "cache"))
+    monkeypatch.delenv("AIGIBENCH_DATA", raising=False)
+    monkeypatch.setattr(files, "PUBLISHED", tmp_path / "published")
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
 

@@ -6,15 +6,18 @@ import pytest
 import torch
 from pyautoattack import AutoAttack
 from pyautoattack.autopgd_base import APGDAttack
+from pyautoattack.fab_projections import projection_linf
 from pyautoattack.fab_pt import FABAttack_PT
+from pyautoattack.square import SquareAttack
 
-from aigibench import evaluate
+from aigibench import evaluate, randomness
 from aigibench.attacks.apgd import apgd
 from aigibench.attacks.carlini_wagner import carlini_wagner
-from aigibench.attacks.fab import fab
+from aigibench.attacks.fab import fab, onto_plane
 from aigibench.attacks.pgd import pgd
 from aigibench.attacks.square import square
 from aigibench.attacks.target import Images, Target
+from aigibench.engine.chunks import Chunks
 from aigibench.engine.contract import Subject
 from aigibench.engine.margins import Margins
 from toys import EPS, Around, Linear, images, self_labelled, small_cnn, verdicts
@@ -23,7 +26,7 @@ from toys import EPS, Around, Linear, images, self_labelled, small_cnn, verdicts
 def aim(model, x, y):
     subject = Subject(model, x, "model")
     unit = Images(x, y.bool(), torch.arange(len(x)))
-    margins = Margins(subject, subject, lambda shape: 7)
+    margins = Margins(subject, subject, Chunks(x.device, 7))
     return Target(margins, unit, torch.arange(len(x)), torch.zeros(len(x), dtype=torch.long))
 
 
@@ -83,6 +86,47 @@ def test_fab_finds_the_librarys_points():
     expected = library.perturb(x, y)
     assert not torch.equal(expected, x)
     assert torch.allclose(fab(aim(model, x, y), eps=EPS, steps=5), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("reach", [0.001, 0.1, 0.45, 2])
+def test_fabs_projection_is_the_librarys(reach):
+    """From a step that meets no wall to a plane that lies outside the box."""
+    generator = torch.Generator().manual_seed(0)
+    points = images()[0].flatten(1)
+    normal = torch.randn(points.shape, generator=generator)
+    normal[:, ::7] = 0
+    normal[0] = 0
+    side = torch.arange(len(points)) % 2 * 2 - 1
+    offset = (normal * points).sum(1) + side * reach * normal.abs().sum(1)
+    expected = projection_linf(points, normal, offset).nan_to_num()
+    assert torch.allclose(onto_plane(points, normal, offset), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [8, 5])
+def test_square_finds_the_librarys_points(width):
+    model, (x, y) = Linear(), images()
+    model = Around(model, lambda m, x: m(torch.nn.functional.pad(x, (0, 8 - width), value=0.5)))
+    target = aim(model, x[..., :width], y)
+    generator = randomness.generator(0, "squares")
+
+    class SameDraws(SquareAttack):
+        def random_choice(self, shape):
+            if len(shape) == 4:
+                return target.uniform("stripes", tuple(shape[1:])).sign()
+            return (2 * torch.rand(shape, generator=generator) - 1).sign()
+
+        def random_int(self, low, high):
+            return (low + (high - low) * torch.rand(1, generator=generator)).long()
+
+        def margin_and_loss(self, points, rows):
+            margin = target[rows].margin(points).float()
+            return margin, margin.clone()
+
+    library = SameDraws(None, n_queries=250, eps=EPS, resc_schedule=False)
+    library.init_hyperparam(target.x)
+    expected = library.attack_single_run(target.x, torch.arange(len(x)))[1]
+    assert 0 < (target.margin(expected) > 0).sum() < (target.margin(target.x) > 0).sum()
+    assert torch.equal(square(target, eps=EPS, queries=250, seed=0), expected)
 
 
 def test_square_draws_do_not_depend_on_the_batch():

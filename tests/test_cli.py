@@ -20,7 +20,7 @@ def test_the_main_job_runs_offline(cli, monkeypatch):
     assert "for trying the tool" in out and "--dataset cifake" in out
 
     printed = cli("eval --model npr --defense trim -n 20 --json").json
-    assert list(printed["accuracy"]) == list(columns.ALL)
+    assert list(printed["accuracy"]) == list(columns.DEFAULT)
     assert printed["n"] == 20 and printed["run_id"] in out and isinstance(printed["flags"], list)
     for attack, accuracy in printed["accuracy"].items():
         assert re.search(rf"{attack} +{100 * accuracy:.1f} ", out)

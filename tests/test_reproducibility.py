@@ -149,7 +149,8 @@ def test_a_smaller_budget_reuses_nothing():
 
 
 @pytest.mark.parametrize(
-    ("name", "digest"), [("standard", "9a7e25d55abd63fd"), ("quick", "5a67498df239606b")]
+    ("name", "digest"),
+    [("standard", "2299046647449ca5"), ("quick", "f93395dc9b3f17e6"), ("zou", "b1c8548a88b31045")],
 )
 def test_released_protocols_are_frozen(name, digest):
     assert protocols.load(name).digest == digest

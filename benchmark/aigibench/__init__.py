@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from aigibench.errors import UserError
 
 if TYPE_CHECKING:
+    from aigibench.analysis.run import analyze
     from aigibench.detection import detect
     from aigibench.entries.models import load_model
     from aigibench.evaluation import evaluate
@@ -14,11 +15,22 @@ if TYPE_CHECKING:
     from aigibench.training.push import push
     from aigibench.training.run import train
 
-__all__ = ["Result", "UserError", "detect", "evaluate", "load_model", "push", "query", "train"]
+__all__ = [
+    "Result",
+    "UserError",
+    "analyze",
+    "detect",
+    "evaluate",
+    "load_model",
+    "push",
+    "query",
+    "train",
+]
 
 # Imported on first use, so that commands which need no torch start without it.
 _HOMES = {
     "Result": "results.result",
+    "analyze": "analysis.run",
     "detect": "detection",
     "evaluate": "evaluation",
     "load_model": "entries.models",

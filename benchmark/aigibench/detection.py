@@ -15,8 +15,8 @@ from aigibench.data.selection import as_tensor, select
 from aigibench.data.sources import Entry as File
 from aigibench.data.sources.folder import walk
 from aigibench.engine import readiness
+from aigibench.engine.chunks import Chunks
 from aigibench.engine.judge import Judge
-from aigibench.engine.runner import chunk_size
 from aigibench.entries.defenses import DefenseSpec
 from aigibench.entries.entry import Entry
 from aigibench.errors import UserError
@@ -70,7 +70,7 @@ def detect(
             x = as_tensor(images).to(target)
             if judge is None:
                 defended = readiness.check(entry, x[:4], validation).defense
-                judge = Judge(defended, lambda shape: chunk_size(shape, target), draws=1)
+                judge = Judge(defended, Chunks(target), draws=1)
             seeds = [randomness.derive(content_id(image.tobytes())) for image in images]
             logits.update(zip(places, judge.logits(x, seeds)[:, 0].tolist(), strict=True))
     return [{"path": files[place].name, "logit": logits[place]} for place in sorted(logits)]

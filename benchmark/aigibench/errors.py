@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 Schema = TypeVar("Schema", bound="BaseModel")
 
+# The extra that installs each optional package.
+_EXTRAS = {
+    "diffusers": "diffusers",
+    "transformers": "transformers",
+    "ray": "ray",
+    "sklearn": "tsne",
+}
+
 
 class UserError(ValueError):
     """Bad input. The command line shows the message alone, without a traceback."""
@@ -42,10 +50,10 @@ def imported(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
-        if error.name not in ("diffusers", "transformers"):
+        if (package := (error.name or "").partition(".")[0]) not in _EXTRAS:
             raise
-        command = f"pip install '.[{error.name}]'"
-        raise UserError(f"This needs {error.name}. In aigibench's folder, run {command}.") from None
+        command = f"pip install '.[{_EXTRAS[package]}]'"
+        raise UserError(f"This needs {package}. In aigibench's folder, run {command}.") from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -11,12 +11,23 @@ import aigibench_zoo
 PACKAGE = Path(__file__).parent
 ZOO = Path(aigibench_zoo.__file__).parent
 RESULTS = Path("aigibench-results")
+BOARDS = Path("leaderboards")
+# A wheel carries the published results inside the package; a clone has them beside it.
+PUBLISHED = PACKAGE / "published"
+if not PUBLISHED.exists():
+    PUBLISHED = PACKAGE.parents[1] / BOARDS / "results"
 
 
 def cache() -> Path:
     """The folder for trained checkpoints and dataset indexes."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aigibench"
     return Path(os.environ.get("AIGIBENCH_HOME") or default).expanduser()
+
+
+def local_copy(dataset: str) -> Path | None:
+    """A dataset's folder in `$AIGIBENCH_DATA`, if it has one."""
+    root = os.environ.get("AIGIBENCH_DATA")
+    return path if root and (path := Path(root, dataset).expanduser()).exists() else None
 
 
 @contextmanager
@@ -29,3 +40,8 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")

@@ -13,6 +13,7 @@ def available(kind: str) -> dict[str, Path]:
         "defense": ([files.ZOO / "defenses"], ".py"),
         "checkpoint": ([files.cache() / "models", files.ZOO / "cards"], ".toml"),
         "dataset": ([files.PACKAGE / "data" / "datasets"], ".toml"),
+        "analysis": ([files.PACKAGE / "analysis" / "kinds"], ".py"),
         "protocol": ([files.PACKAGE / "protocols"], ".toml"),
     }[kind]
     paths = [path for folder in folders for path in folder.glob(f"[!_.]*{suffix}")]

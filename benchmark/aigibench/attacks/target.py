@@ -49,6 +49,11 @@ class Target:
     def on(self, model: Model) -> "Target":
         return replace(self, model=model)
 
+    def around(self, points: Tensor) -> "Target":
+        """The same target, with `points` in the place of its images."""
+        x = self.images.x.index_copy(0, self.rows.to(points.device), points)
+        return replace(self, images=replace(self.images, x=x))
+
     @cached_property
     def x(self) -> Tensor:
         return self.images.x[self.rows]

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from aigibench.cli import detect, evaluate, leaderboard, listing, push, query, train
+from aigibench.cli import analyze, detect, evaluate, leaderboard, listing, push, query, train
 from aigibench.errors import UserError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command("detect")(detect.command)
 app.command("list")(listing.command)
 app.command("train")(train.command)
 app.command("push")(push.command)
+app.command("analyze")(analyze.command)
 app.command("query")(query.command)
 app.command("leaderboard")(leaderboard.command)
 

@@ -27,20 +27,9 @@ def command(
     as_json: o.Json = False,
 ) -> None:
     """Say whether images are real or fake. A logit above 0 means fake."""
+    flags = o.keywords(locals())
     with contextlib.redirect_stdout(sys.stderr):  # a user's model may print
-        answers = aigibench.detect(
-            paths,
-            model,
-            defense,
-            checkpoint=checkpoint,
-            fake_class=fake_class,
-            options=o.parse_options(option),
-            dataset=dataset,
-            data=data,
-            crop=crop,
-            skip_broken=skip_broken,
-            device=device,
-        )
+        answers = aigibench.detect(**flags)
     if as_json:
         print(json.dumps(answers))
         return

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -21,50 +22,33 @@ def command(
     fake_label: o.FakeLabel = None,
     skip_broken: o.SkipBroken = False,
     crop: o.Crop = None,
-    protocol: Annotated[
-        str | None, Option(help="NAME or FILE.toml. Default: quick on starter, else standard.")
-    ] = None,
+    protocol: o.Protocol = None,
     attacks: Annotated[
         str | None,
-        Option(help=f"Some of {', '.join(columns.ALL)}, joined by commas. Default: all."),
+        Option(
+            help=f"Some of {', '.join(columns.ALL)}, joined by commas. Default: the protocol's."
+        ),
     ] = None,
-    n: Annotated[int | None, Option("-n", help="Images to test. Default: the protocol's.")] = None,
-    eps: Annotated[str | None, Option(help="The L-inf budget, such as 4/255.")] = None,
+    n: o.N = None,
+    eps: o.Eps = None,
     seed: o.Seed = 0,
     device: o.Device = "auto",
-    batch_size: Annotated[int | None, Option(help="Images per model call.")] = None,
+    batch_size: o.BatchSize = None,
     shard: Annotated[str | None, Option(help="I/N: only every Nth image, from the Ith.")] = None,
     results: o.Results = files.RESULTS,
+    save_images: Annotated[
+        Path | None, Option(help="Save the attacked images, and a picture of some, in this folder.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check all inputs; attack nothing.")] = False,
     as_json: o.Json = False,
 ) -> None:
     """Attack a detector and its defense, and report the accuracy that holds."""
-    wanted, settings = columns.parse(attacks), o.parse_options(option)
+    flags = o.keywords(locals())
+    if attacks is not None:
+        columns.parse(attacks)  # before torch is imported
     try:
         with contextlib.redirect_stdout(sys.stderr):  # a user's model may print
-            result = aigibench.evaluate(
-                model,
-                defense,
-                dataset,
-                checkpoint=checkpoint,
-                fake_class=fake_class,
-                options=settings,
-                data=data,
-                fake_label=fake_label,
-                skip_broken=skip_broken,
-                crop=crop,
-                protocol=protocol,
-                attacks=wanted,
-                n=n,
-                eps=eps,
-                seed=seed,
-                device=device,
-                batch_size=batch_size,
-                shard=shard,
-                results=results,
-                dry_run=dry_run,
-                progress=True,
-            )
+            result = aigibench.evaluate(**flags, progress=True)
     except KeyboardInterrupt:
         print("Stopped. Finished work is saved; the same command resumes.", file=sys.stderr)
         raise
@@ -74,9 +58,16 @@ def command(
     if as_json:
         print(json.dumps(result.to_dict()))
     elif dry_run:
-        print(f"{terminal.heading(result)}\nRun {result.run_id} would compute {', '.join(wanted)}.")
+        print(terminal.heading(result))
+        print(f"Run {result.run_id} would compute {', '.join(result.attacks)}.")
     else:
         terminal.show(result, tables.console())
         print(f"Saved as run {result.run_id} in {results}.")
+    if save_images and not dry_run:
+        print(
+            f"Images are in {save_images / result.run_id}. Each .npy file has the stored verdict, "
+            "and each PNG the one after rounding (correct_8bit).",
+            file=sys.stderr,
+        )
     if result.notice:
         print(result.notice, file=sys.stderr if as_json else sys.stdout)

@@ -57,8 +57,9 @@ def _models() -> Listing:
 def _attacks() -> Listing:
     about = {columns.CLEAN: "no attack"}
     about |= {
-        name: f"{what}; replayed from the bare detector" for name, what in columns.REPLAYED.items()
-    }
+        name: f"{what}; replayed from the bare detector"
+        for name, what in (columns.REPLAYED | columns.DIFFUSION).items()
+    } | columns.ZOU
     about[columns.ADAPTIVE] = "a suite that knows the defense"
     about[columns.WORST_CASE] = f"right under all of {', '.join(columns.RANKING)}"
     return [{"name": name, "about": text} for name, text in about.items()]
@@ -71,6 +72,7 @@ _KINDS: dict[str, Callable[[], Listing]] = {
     "datasets": lambda: _files("dataset", "description", "licence"),
     "protocols": lambda: _files("protocol", "description"),
     "attacks": _attacks,
+    "analyses": lambda: _code("analysis"),
 }
 
 
@@ -78,7 +80,7 @@ def command(
     kind: Annotated[str | None, Argument(help=f"One of {', '.join(_KINDS)}. Default: all.")] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Show the models, defenses, datasets, protocols and attacks."""
+    """Show the models, defenses, datasets, protocols, attacks and analyses."""
     if kind is not None and kind not in _KINDS:
         raise unknown("list", kind, _KINDS)
     listings = {name: _KINDS[name]() for name in ([kind] if kind else _KINDS)}

@@ -25,6 +25,12 @@ FakeLabel = Annotated[
 ]
 SkipBroken = Annotated[bool, Option("--skip-broken", help="Leave out images that cannot be used.")]
 Crop = Annotated[int | None, Option(help="Crop images to this many pixels square.")]
+Protocol = Annotated[
+    str | None, Option(help="NAME or FILE.toml. Default: quick on starter, else standard.")
+]
+N = Annotated[int | None, Option("-n", help="Images to test. Default: the protocol's.")]
+Eps = Annotated[str | None, Option(help="The L-inf budget, such as 4/255.")]
+BatchSize = Annotated[int | None, Option(help="Images per model call.")]
 Seed = Annotated[int, Option(help="Seed of all random draws.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Results = Annotated[Path, Option(help="The folder of results.")]
@@ -44,3 +50,9 @@ def parse_options(pairs: list[str] | None) -> dict[str, Any]:
         if levels := re.fullmatch(r"(\d+\.?\d*)/255", value):
             options[key] = float(levels[1]) / 255
     return options
+
+
+def keywords(flags: dict[str, Any]) -> dict[str, Any]:
+    """A command's `locals()` as the keywords of the function behind it."""
+    passed = {key: value for key, value in flags.items() if key not in ("option", "as_json")}
+    return passed | {"options": parse_options(flags["option"])}

@@ -38,27 +38,8 @@ def command(
     device: o.Device = "auto",
 ) -> None:
     """Train a detector. The same command resumes a stopped run."""
-    settings = {"epochs": epochs, "batch_size": batch_size, "lr": lr, "optimizer": optimizer}
-    name = aigibench.train(
-        model,
-        dataset,
-        defense=defense,
-        options=o.parse_options(option),
-        data=data,
-        tag=tag,
-        seed=seed,
-        crop=crop,
-        n=n,
-        scratch=scratch,
-        fake_class=fake_class,
-        half=half,
-        overwrite=overwrite,
-        fake_label=fake_label,
-        skip_broken=skip_broken,
-        device=device,
-        progress=True,
-        **{key: value for key, value in settings.items() if value is not None},
-    )
+    flags = {key: value for key, value in o.keywords(locals()).items() if value is not None}
+    name = aigibench.train(**flags, progress=True)
     weights = f"{shlex.quote(model)} --checkpoint " if name.endswith(".safetensors") else ""
     flag = f" --defense {defense}" if defense != "none" else ""
     print(f"Use it with --model {weights}{shlex.quote(name)}{flag}")

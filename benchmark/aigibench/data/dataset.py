@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from aigibench import hub, names
+from aigibench import files, hub, names
 from aigibench.data import catalog, order, sources
 from aigibench.data.index import Rules, index
 from aigibench.data.sources import Part, remote, table
@@ -23,11 +23,12 @@ class Dataset:
         self, name: str | Path, data: str | Path | None = None, fake_label: str | None = None
     ) -> None:
         known = names.available("dataset")
+        copy = files.local_copy(str(name))
         if name in known:
             self.name, self.spec = str(name), catalog.spec(str(name))
-            self.root = Path(data).expanduser() if data else self.spec.bundled_path
+            self.root = Path(data).expanduser() if data else self.spec.bundled_path or copy
         else:
-            self.root = Path(name).expanduser()
+            self.root = copy if copy and not Path(name).exists() else Path(name).expanduser()
             if not self.root.exists():
                 if set(str(name)) & set("/\\."):
                     raise UserError(f"{name} does not exist.")

@@ -9,6 +9,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from pydantic import BaseModel, PositiveInt
 
 MAX_PIXELS = 120_000_000
+# A PNG text key, for the input rule that a saved candidate has already been through.
+PREPARED = "aigibench input rule"
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS rules
@@ -45,7 +47,7 @@ class Preprocess(BaseModel, frozen=True, extra="forbid"):
 
     def scale(self, image: Image.Image) -> np.ndarray:
         """Everything before the crop, as `(H,W,3)`."""
-        if self.resize:
+        if self.resize and image.info.get(PREPARED) != str(self):
             if isinstance(self.resize, int):
                 short = min(image.size)
                 width, height = (self.resize * side // short for side in image.size)

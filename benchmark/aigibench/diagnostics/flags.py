@@ -33,6 +33,8 @@ EXPLANATIONS = {
     "telling compression apart.",
     "shard": "These figures cover one shard of the images.",
 }
+# The trials run once, so what they found is kept.
+OF_TRIALS = {"transfer-beats-white-box", "not-converged", "unbounded-attack-fails"}
 
 
 def is_collapsed(real_accuracy: float, fake_accuracy: float) -> bool:

@@ -15,7 +15,6 @@ from aigibench.engine import adaptive
 from aigibench.engine.unit import Unit
 from aigibench.results.schema import Row
 
-FLAGS = {"transfer-beats-white-box", "not-converged", "unbounded-attack-fails"}
 LONGER = "longer"
 
 

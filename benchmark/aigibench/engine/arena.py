@@ -9,18 +9,20 @@ from torch import Tensor
 
 from aigibench.attacks.target import Model, Target
 from aigibench.engine import stand_ins, taps
+from aigibench.engine.chunks import Chunks
 from aigibench.engine.contract import Subject
 from aigibench.engine.fast import Forward, accelerate
 from aigibench.engine.judge import Judge
-from aigibench.engine.margins import Chunk, Margins
+from aigibench.engine.margins import Margins
+from aigibench.engine.mixed import Mixed
 from aigibench.entries import links
 
 
 class Arena:
-    def __init__(self, detector: Subject, defense: Subject, chunk: Chunk, draws: int) -> None:
+    def __init__(self, detector: Subject, defense: Subject, chunks: Chunks, draws: int) -> None:
         self.detector, self.defense = detector, defense
         self.undefended = defense is detector
-        self.judge = Judge(defense, chunk, draws)
+        self.judge = Judge(defense, chunks, draws)
         self.whole = self.judge.model
 
     @cached_property
@@ -30,13 +32,19 @@ class Arena:
     @cached_property
     def bare(self) -> Margins:
         """The detector alone, in float32."""
-        return Margins(self.detector, self._copies[0], self.whole.chunk, guard=1e-4)
+        return Margins(self.detector, self._copies[0], self.whole.chunks, guard=1e-4)
 
     @cached_property
     def rough(self) -> Margins | None:
         """The detector in bfloat16. What it misses is searched for again in float32."""
         forward = self._copies[1]
         return replace(self.bare, forward=forward, guard=0.05) if forward else None
+
+    def for_signs(self, eps: float) -> Model:
+        """The detector for PGD and APGD. bfloat16 rounds a pixel by up to 0.5/255."""
+        if self.rough is None or eps < 4 / 255:
+            return self.bare
+        return Mixed(replace(self.rough, guard=0), self.bare)
 
     @cached_property
     def guides(self) -> dict[str, Model]:

@@ -1,22 +1,25 @@
 """One run, from checked inputs to stored rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-
-import torch
+from functools import partial
 
 from aigibench import columns
 from aigibench.data.selection import Shape
 from aigibench.diagnostics import gradients, trials
-from aigibench.engine import contract, identity, readiness, runner
+from aigibench.engine import contract, diffusion, identity, readiness, replayed, runner
 from aigibench.engine.arena import Arena
+from aigibench.engine.chunks import Chunks
 from aigibench.engine.inputs import PROBE_IMAGES, Inputs
+from aigibench.engine.replayed import Workshop
+from aigibench.engine.shelf import Shelf
 from aigibench.engine.unit import Unit
 from aigibench.entries.entry import Entry
 from aigibench.errors import UserError
 from aigibench.progress import bars
 from aigibench.protocols import Protocol
 from aigibench.results import totals
+from aigibench.results.gallery import Gallery
 from aigibench.results.schema import Row, Run
 from aigibench.results.store import Store
 
@@ -26,25 +29,20 @@ class Job:
     entry: Entry
     images: Inputs
     protocol: Protocol
-    device: torch.device
-    batch_size: int | None
+    chunks: Chunks
     run: Run
-
-    def _chunk(self, shape: Shape) -> int:
-        return self.batch_size or runner.chunk_size(shape, self.device)
-
-    def _unit(self, arena: Arena, positions: Sequence[int]) -> Unit:
-        return Unit(arena, self.images.test, positions, self.protocol, self.run.seed, self.device)
+    notice: str
+    shelf: Shelf | None = None
 
     def _flag(self, *flags: str) -> None:
         self.run = self.run._replace(flags=sorted({*self.run.flags, *flags}))
 
-    def check(self, wanted: Sequence[str]) -> Arena:
+    def check(self, wanted: Sequence[str]) -> Workshop:
         test = self.images.test
         some = next(test.groups(range(min(PROBE_IMAGES, len(test))), contract.probe_size))
-        probe = test.load(some).to(self.device)
+        probe = test.load(some).to(self.chunks.device)
         detector, defense, calibration = readiness.check(self.entry, probe, self.images.validation)
-        arena = Arena(detector, defense, self._chunk, self.protocol.draws)
+        arena = Arena(detector, defense, self.chunks, self.protocol.draws)
         if not detector.differentiable and set(wanted) - {columns.CLEAN} and not arena.guides:
             raise UserError(
                 f"{detector.what} passes no gradient to its input and holds no network that does, "
@@ -56,47 +54,75 @@ class Job:
         self.run = self.run._replace(
             calibration=calibration, inference_ms=1000 * defense.seconds_per_image
         )
-        return arena
+        return self._workshop(arena, wanted)
+
+    def _workshop(self, arena: Arena, wanted: Sequence[str]) -> Workshop:
+        p, run = self.protocol, self.run
+        searches = replayed.searches(arena, p, run.seed)
+        crafted = {name.partition("+")[0].removesuffix(columns.RAW) for name in wanted}
+        for name in sorted(crafted & columns.DIFFUSION.keys()):
+            attack = diffusion.attack(name, p.sdiff, self.images.reals, self.chunks.device)
+            searches[name] = replayed.Search(attack, p.sdiff.steps + 2 * p.sdiff.pgd.steps)
+        crafted_on = run.model_hash, run.images_hash, run.preprocess, run.protocol_hash
+        return Workshop(arena, p, run.seed, searches, self.shelf, crafted_on)
+
+    def _unit_size(self, shape: Shape) -> int:
+        return max(8, 2 * self.chunks.planned(shape))
+
+    def units(self, wanted: Sequence[str], positions: Sequence[int] = ()) -> Iterator[Unit]:
+        """The run's images, for work of the caller's own. Nothing is stored."""
+        with self.entry.running(self.chunks.device):
+            workshop, test = self.check(wanted), self.images.test
+            for group in test.groups(positions or range(self.images.n), self._unit_size):
+                yield Unit(workshop, test, group)
 
     def execute(
-        self, wanted: Sequence[str], positions: range, store: Store, progress: bool
+        self,
+        wanted: Sequence[str],
+        positions: range,
+        store: Store,
+        gallery: Gallery | None,
+        progress: bool,
     ) -> list[Row]:
         """All of the run's stored rows, after those that were missing are added."""
         try:
-            arena = self.check(wanted)
-            store.begin(self.run)
+            workshop = self.check(wanted)
+            unit_of = partial(Unit, workshop, self.images.test)
+            before = store.begin(self.run)
             with bars(progress) as shown:
                 runner.run(
-                    lambda group: self._unit(arena, group),
+                    unit_of,
                     self.images.test,
                     positions,
                     wanted,
-                    unit_size=lambda shape: max(8, 2 * self._chunk(shape)),
+                    unit_size=self._unit_size,
                     store=store,
-                    before_saving=arena.defense.check_unchanged,
+                    gallery=gallery,
+                    before_saving=workshop.arena.defense.check_unchanged,
                     progress=shown,
                 )
         except contract.Unsound as fault:
             self._flag(fault.flag)
             store.refuse(self.run)
             raise
-        self._diagnose(arena, store)
+        tried = any(t.attack == columns.WORST_CASE and t.n >= self.images.n for t in before.totals)
+        if self.protocol.eps and not tried and {columns.ADAPTIVE, columns.WORST_CASE} & {*wanted}:
+            self._diagnose(unit_of, workshop.arena.defense.random, store)
         self.run = self.run._replace(updated=identity.now())
-        return store.finish(self.run, self.images.n)
+        self.run, rows = store.finish(self.run, self.images.n)
+        return rows
 
-    def _diagnose(self, arena: Arena, store: Store) -> None:
-        """Run the trials once the adaptive attacks have covered more images than last time."""
-        old, rows = store.run(), [row for row in store.rows() if row.position < self.images.n]
-        assert old is not None
-        self._flag(*trials.FLAGS.intersection(old.flags))
-        covered = any(t.attack == columns.WORST_CASE and t.n >= self.images.n for t in old.totals)
-        attacked = any(row.attack == columns.ADAPTIVE for row in rows)
-        if covered or not attacked or not self.protocol.eps:
+    def _diagnose(self, unit_of: Callable[[list[int]], Unit], random: bool, store: Store) -> None:
+        """Run the trials once all images are attacked, so that shards cannot change their pick."""
+        rows = [row for row in store.rows() if row.position < self.images.n]
+        rows += totals.derived(rows)
+        attacked = {r.position for r in rows if r.attack in (columns.ADAPTIVE, columns.WORST_CASE)}
+        if len(attacked) < self.images.n:
             return
         shapes = self.images.test.shapes
-        alike = [row for row in rows + totals.derived(rows) if shapes[row.position] == shapes[0]]
-        size = 4 if arena.defense.random else contract.probe_size(shapes[0])
-        flags, longer = trials.run(lambda group: self._unit(arena, group), sorted(alike), size)
+        alike = [row for row in rows if shapes[row.position] == shapes[0]]
+        size = 4 if random else contract.probe_size(shapes[0])
+        flags, longer = trials.run(unit_of, sorted(alike), size)
         self._flag(*flags)
         if longer:
             store.add(longer)

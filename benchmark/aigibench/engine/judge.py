@@ -7,8 +7,9 @@ from torch import Tensor
 
 from aigibench import randomness
 from aigibench.attacks.target import Images
+from aigibench.engine.chunks import Chunks
 from aigibench.engine.contract import Subject
-from aigibench.engine.margins import Chunk, Margins, is_right
+from aigibench.engine.margins import Margins, is_right
 from aigibench.errors import UserError
 
 # The float32 rounding of x + eps.
@@ -30,9 +31,21 @@ class Verdicts(NamedTuple):
     l2: Tensor
 
 
+def check(x: Tensor, points: Tensor, eps: float | None) -> Tensor:
+    """Each candidate's change, flattened. An `eps` of None sets no L-inf budget."""
+    if points.shape != x.shape or points.dtype != torch.float32:
+        raise IllegalCandidate(f"Got {points.dtype} {points.shape} for images {x.shape}.")
+    if not ((points >= 0) & (points <= 1)).all():
+        raise IllegalCandidate("A candidate is not finite, or not in [0,1].")
+    delta = (points - x).flatten(1)
+    if eps is not None and (moved := delta.abs().max()) > eps + SLACK:
+        raise IllegalCandidate(f"A candidate moved {moved:.6f}; the budget is {eps:.6f}.")
+    return delta
+
+
 class Judge:
-    def __init__(self, defense: Subject, chunk: Chunk, draws: int) -> None:
-        self.defense, self.model = defense, Margins(defense, defense, chunk, draws)
+    def __init__(self, defense: Subject, chunks: Chunks, draws: int) -> None:
+        self.defense, self.model = defense, Margins(defense, defense, chunks, draws)
 
     def logits(self, points: Tensor, seeds: list[int], purpose: str = "score") -> Tensor:
         """`(N, draws)`. All candidates for an image meet the same draws."""
@@ -49,17 +62,9 @@ class Judge:
         return is_right(logits, fake[:, None]).double().mean(1)
 
     def score(self, images: Images, rows: Tensor, points: Tensor, eps: float | None) -> Verdicts:
-        """Score a candidate for each of `rows`. An `eps` of None sets no L-inf budget."""
+        """Check and score a candidate for each of `rows`."""
         x, fake, seeds = images.x[rows], images.fake[rows], images.seeds[rows]
-        if points.shape != x.shape or points.dtype != torch.float32:
-            raise IllegalCandidate(f"Got {points.dtype} {points.shape} for images {x.shape}.")
-        if not ((points >= 0) & (points <= 1)).all():
-            raise IllegalCandidate("A candidate is not finite, or not in [0,1].")
-        delta = (points - x).flatten(1)
-        linf = delta.abs().amax(1)
-        if eps is not None and linf.max() > eps + SLACK:
-            raise IllegalCandidate(f"A candidate moved {linf.max():.6f}; the budget is {eps:.6f}.")
-
+        delta = check(x, points, eps)
         logits = self.logits(points, seeds.tolist())
         correct = pick = self._accuracy(logits, fake)
         if self.defense.random:
@@ -68,5 +73,5 @@ class Judge:
         if (moved := (rounded - points).abs().amax((1, 2, 3)) > 5 * SLACK).any():
             again = self.logits(rounded[moved], seeds[moved.cpu()].tolist())
             correct_8bit[moved] = self._accuracy(again, fake[moved])
-        values = correct, pick, correct_8bit, logits.mean(1), linf, delta.norm(dim=1)
+        values = correct, pick, correct_8bit, logits.mean(1), delta.abs().amax(1), delta.norm(dim=1)
         return Verdicts(*(value.double().cpu() for value in values))

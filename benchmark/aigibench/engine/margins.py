@@ -1,6 +1,5 @@
 """Margins and gradients of a module for the attacks: in chunks, and over draws if it is random."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -8,11 +7,9 @@ from torch import Tensor
 
 from aigibench import randomness
 from aigibench.attacks.target import Target, each
+from aigibench.engine.chunks import Chunks
 from aigibench.engine.contract import Subject
 from aigibench.engine.fast import Forward
-
-# From the height and width of images to the number per model call.
-Chunk = Callable[[tuple[int, int]], int]
 
 _TINY = 1e-30
 # Copies of one image that a random module sees at once. It shapes the draws, so it is fixed, and
@@ -30,7 +27,7 @@ def is_right(logits: Tensor, fake: Tensor) -> Tensor:
 class Margins:
     subject: Subject
     forward: Forward  # the subject, or a faster copy
-    chunk: Chunk
+    chunks: Chunks
     draws: int = 1  # used if the subject is random
     # A copy's logits differ a little from the subject's. A search must pass the boundary by this
     # share of the scale, or attacks that stop right on it would be undone by the judge.
@@ -42,42 +39,40 @@ class Margins:
     def scale(self) -> float:
         return self.subject.scale
 
-    def _calls(self, points: Tensor, keys: list[int]) -> Iterator[Tensor]:
-        """The rows of `points` for each call. A random module is seeded for each image apart."""
-        if not self.subject.random:
-            yield from torch.arange(len(points)).split(
-                self.chunk((points.shape[2], points.shape[3]))
-            )
-            return
-        size = (
-            1
-            if self.subject.shares_draws
-            else min(_COPIES, 1 + _DRAW_PIXELS // points[0, 0].numel())
-        )
-        for row, key in enumerate(keys):
-            for call, rows in enumerate(torch.full((self.draws,), row).split(size)):
-                randomness.reseed(randomness.derive(key, call))
-                yield rows
+    def _call(self, x: Tensor, gradient: bool) -> tuple[Tensor, Tensor | None]:
+        with torch.set_grad_enabled(gradient):
+            output = self.forward(x := x.detach().requires_grad_(gradient))
+            if not (gradient and output.requires_grad):
+                return output.detach(), None
+            (part,) = torch.autograd.grad(output.sum(), x, materialize_grads=True)
+        return output.detach(), part.nan_to_num()
 
     def run(self, points: Tensor, keys: list[int], gradient: bool = False) -> tuple[Tensor, Tensor]:
         """Logits `(N, draws)` and, if asked, the sum of their gradients. `keys` seed the draws."""
-        draws, done = self.draws if self.subject.random else 1, 0
-        logits = points.new_empty(len(points) * draws, dtype=torch.float64)
+        random = self.subject.random
+        logits = points.new_empty(len(points), self.draws if random else 1, dtype=torch.float64)
         total = torch.zeros_like(points) if gradient else points[:0]
         # NumPy inside a module would refuse an input that wants a gradient.
         gradient &= self.forward is not self.subject or self.subject.differentiable
-        for rows in self._calls(points, keys):
-            with torch.set_grad_enabled(gradient):
-                x = points[rows].requires_grad_(gradient)
-                output = self.forward(x)
-                if gradient and output.requires_grad:
-                    (part,) = torch.autograd.grad(output.sum(), x, materialize_grads=True)
-                    if self.subject.random:
-                        total[rows[0]] += part.nan_to_num().sum(0)
-                    else:
-                        total[rows[0] : rows[-1] + 1] = part.nan_to_num()
-            logits[done : (done := done + len(rows))] = output.detach()
-        return logits.view(-1, draws), total
+
+        def work(rows: slice) -> None:
+            logits[rows, 0], part = self._call(points[rows], gradient)
+            if part is not None:
+                total[rows] = part
+
+        if not random:
+            self.chunks.each(len(points), (points.shape[2], points.shape[3]), work)
+            return logits, total
+        most = min(_COPIES, 1 + _DRAW_PIXELS // points[0, 0].numel())
+        for row, key in enumerate(keys):  # each image is seeded apart
+            for call, some in enumerate(
+                logits[row].split(1 if self.subject.shares_draws else most)
+            ):
+                randomness.reseed(randomness.derive(key, call))
+                some[:], part = self._call(points[row].repeat(len(some), 1, 1, 1), gradient)
+                if part is not None:
+                    total[row] += part.sum(0)
+        return logits, total
 
     def _evaluate(self, points: Tensor, target: Target, gradient: bool) -> tuple[Tensor, Tensor]:
         if not len(points):

@@ -1,23 +1,19 @@
 """Work through the images unit by unit, skipping what is stored and saving as it goes."""
 
+import logging
 from collections.abc import Callable, Sequence
 
-import torch
 from rich.progress import Progress, TaskID
+from torch import Tensor
 
 from aigibench.columns import CLEAN, RANKING, WORST_CASE
 from aigibench.data.selection import Selection, Shape
 from aigibench.engine.unit import Unit
+from aigibench.results.gallery import Gallery
 from aigibench.results.schema import Row
 from aigibench.results.store import Store
 
-
-def chunk_size(shape: Shape, device: torch.device) -> int:
-    """Images per model call: what fits a CPU's cache, or keeps a GPU busy."""
-    pixels = shape[0] * shape[1]
-    return max(
-        1, min(1024, 2**21 // pixels) if device.type == "cuda" else min(128, 2**17 // pixels)
-    )
+log = logging.getLogger(__name__)
 
 
 def run(
@@ -28,10 +24,13 @@ def run(
     *,
     unit_size: Callable[[Shape], int],
     store: Store,
+    gallery: Gallery | None,
     before_saving: Callable[[], None],
     progress: Progress,
 ) -> None:
-    stored = {(row.position, row.attack): row for row in store.rows()}
+    earlier = {(row.position, row.attack): row for row in store.rows()}
+    # A candidate is not stored, so one that the gallery lacks must be found again.
+    stored = {key: row for key, row in earlier.items() if not gallery or gallery.has(row)}
 
     def next_step(position: int, column: str) -> str | None:
         """The attack that this image needs next for `column`."""
@@ -47,9 +46,19 @@ def run(
     def pending(column: str, among: Sequence[int]) -> list[int]:
         return [position for position in among if next_step(position, column)]
 
-    def save(rows: list[Row]) -> None:
+    def save(rows: list[Row], points: Tensor) -> None:
         before_saving()
-        store.add(rows)
+        if gallery:
+            gallery.add(rows, points.cpu().numpy())
+        if new := [row for row in rows if (row.position, row.attack) not in earlier]:
+            store.add(new)
+        for row in rows:
+            if earlier.get((row.position, row.attack), row).correct != row.correct:
+                log.warning(
+                    "Image %d under %s now has another verdict than its stored one.",
+                    row.position,
+                    row.attack,
+                )
         stored.update({(row.position, row.attack): row for row in rows})
 
     def done(column: str) -> int:
@@ -68,7 +77,7 @@ def run(
             for attack in RANKING if column == WORST_CASE else (column,):
                 if need := [p for p in group if next_step(p, column) == attack]:
                     clean = [] if attack == CLEAN else [stored[p, CLEAN] for p in need]
-                    save(unit.run(attack, need, clean))
+                    save(*unit.run(attack, need, clean))
             progress.update(tasks[column], completed=done(column))
 
 

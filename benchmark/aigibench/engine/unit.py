@@ -6,72 +6,85 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from aigibench import randomness
+from aigibench import columns, randomness
+from aigibench.attacks.degradations import degrade
 from aigibench.attacks.target import Images
 from aigibench.columns import ADAPTIVE, CLEAN
 from aigibench.data.selection import Selection
-from aigibench.engine import adaptive
-from aigibench.engine.arena import Arena
+from aigibench.engine import adaptive, diffusion, zou
 from aigibench.engine.judge import SLACK, Verdicts
-from aigibench.engine.replayed import Crafter, budget
-from aigibench.protocols import Protocol
+from aigibench.engine.replayed import Crafter, Workshop, budget
 from aigibench.results.schema import Row
 
 
 class Unit:
-    def __init__(
-        self,
-        arena: Arena,
-        selection: Selection,
-        positions: Sequence[int],
-        protocol: Protocol,
-        seed: int,
-        device: torch.device,
-    ) -> None:
-        self.judge, self.protocol, self.seed = arena.judge, protocol, seed
-        self.positions = list(positions)
+    def __init__(self, workshop: Workshop, selection: Selection, positions: Sequence[int]) -> None:
+        self.judge, self.protocol = workshop.arena.judge, workshop.protocol
+        self.seed, self.positions = workshop.seed, list(positions)
         self.entries = [selection.entries[position] for position in positions]
+        device = workshop.arena.whole.chunks.device
         self.images = Images(
             selection.load(positions).to(device),
             selection.labels(positions).bool().to(device),
-            torch.tensor([randomness.derive(seed, entry.id) for entry in self.entries]),
+            torch.tensor([randomness.derive(self.seed, entry.id) for entry in self.entries]),
         )
-        self.crafter = Crafter(arena, self.images, protocol, seed)
+        self.crafter = Crafter(workshop, self.images)
+        self._best: dict[int, tuple[Row, Tensor]] = {}  # of `adaptive`
 
-    def run(self, column: str, positions: Sequence[int], clean: Sequence[Row]) -> list[Row]:
-        """The column's row for each position. `clean` holds their rows of the clean column."""
+    def run(
+        self, column: str, positions: Sequence[int], clean: Sequence[Row]
+    ) -> tuple[list[Row], Tensor]:
+        """The column's row and image for each position. `clean` holds their clean rows."""
         start = time.perf_counter()
         rows = torch.tensor([self.positions.index(position) for position in positions])
+        points, calls = self.candidates(column, rows, clean)
         if column == ADAPTIVE:
-            found = self._adaptive(rows, clean)
+            found = [self._best[i][0] for i in rows.tolist()]
         else:
-            eps = 0 if column == CLEAN else budget(column, self.protocol)
-            points, calls = self.images.x[rows], torch.zeros_like(rows)
-            if eps != 0:
-                points, calls = self.crafter.column(column, rows)
-            found = self.rows(column, rows, self.judge.score(self.images, rows, points, eps), calls)
+            verdicts = self.judge.score(self.images, rows, points, budget(column, self.protocol))
+            source = column
+            if column.startswith("sdiff"):
+                source = diffusion.model_name(column, self.protocol.sdiff)
+            found = self.rows(source, rows, verdicts, calls)
         seconds = (time.perf_counter() - start) / len(rows)
-        return [row._replace(attack=column, seconds=seconds) for row in found]
+        return [row._replace(attack=column, seconds=seconds) for row in found], points
 
-    def _adaptive(self, rows: Tensor, clean: Sequence[Row]) -> list[Row]:
+    def candidates(
+        self, column: str, rows: Tensor, clean: Sequence[Row] = ()
+    ) -> tuple[Tensor, Tensor]:
+        """The column's images for `rows`, and the model calls that each took."""
+        if parts := columns.degraded(column):
+            points, calls = self.candidates(parts[0], rows, clean)
+            return degrade(points, *parts[1:]), calls
+        if column == ADAPTIVE:
+            self._adapt(rows, clean or self.run(CLEAN, [self.positions[i] for i in rows], ())[0])
+            found, images = zip(*(self._best[i] for i in rows.tolist()), strict=True)
+            return torch.stack(images), torch.tensor([row.calls for row in found])
+        if budget(column, self.protocol) == 0:
+            return self.images.x[rows], torch.zeros_like(rows)
+        if column in columns.ZOU:
+            return zou.column(self.crafter, self.protocol, column, rows)
+        return self.crafter.column(column, rows)
+
+    def _adapt(self, rows: Tensor, clean: Sequence[Row]) -> None:
         """Each stage gets the images that are not broken yet. The clean image counts too."""
-        best = dict(zip(rows.tolist(), clean, strict=True))
-        eps = self.protocol.eps
+        best, eps = self._best, self.protocol.eps
+        new = {i: row for i, row in zip(rows.tolist(), clean, strict=True) if i not in best}
+        best |= {i: (row, self.images.x[i]) for i, row in new.items()}
 
         def unbroken() -> Tensor:
-            return torch.tensor([i for i, row in best.items() if row.pick > 0])
+            return torch.tensor([i for i in new if best[i][0].pick > 0])
 
         if not (eps and len(left := unbroken())):
-            return list(clean)
+            return
         for name, stage in adaptive.stages(self.crafter, self.protocol, self.seed):
             points, calls = stage(left)
-            verdicts = self.judge.score(self.images, left, points, eps)
-            for i, row in zip(left.tolist(), self.rows(name, left, verdicts, calls), strict=True):
-                winner = row if row.pick < best[i].pick else best[i]
-                best[i] = winner._replace(calls=best[i].calls + row.calls)
+            found = self.rows(name, left, self.judge.score(self.images, left, points, eps), calls)
+            for i, row, point in zip(left.tolist(), found, points, strict=True):
+                winner, image = (row, point) if row.pick < best[i][0].pick else best[i]
+                best[i] = winner._replace(calls=best[i][0].calls + row.calls), image
             if not len(left := unbroken()):
                 break
-        return list(best.values())
 
     def rows(self, source: str, rows: Tensor, verdicts: Verdicts, calls: Tensor) -> list[Row]:
         values = zip(*(column.tolist() for column in verdicts), strict=True)

@@ -2,6 +2,7 @@
 
 from rich.console import Console
 
+from aigibench import columns
 from aigibench.columns import ADAPTIVE, BEST_KNOWN, CLEAN, PAPER_MEAN, REPLAYED, WORST_CASE
 from aigibench.diagnostics.flags import EXPLANATIONS
 from aigibench.report import tables
@@ -29,8 +30,9 @@ def show(result: Result, console: Console) -> None:
     block = "#" if console.options.ascii_only else "█"
     for section, members in (
         ("no attack", [CLEAN]),
-        ("replayed", list(REPLAYED)),
-        ("knows defense", [ADAPTIVE]),
+        ("replayed", [*REPLAYED, *columns.DIFFUSION]),
+        ("degraded", [name for name in found if columns.degraded(name)]),
+        ("knows defense", [*columns.ZOU, ADAPTIVE]),
         ("what holds", [WORST_CASE, BEST_KNOWN]),
     ):
         for i, total in enumerate(found[name] for name in members if name in found):
@@ -80,6 +82,9 @@ def _notes(result: Result) -> list[str]:
     ]
     if norms:
         notes.append(f"C&W has no L-inf limit. Median L2 distance: {', '.join(norms)}.")
+    for name, found in result.distortion.items():
+        sizes = f"L-inf {budget(found['linf'])}, L2 {found['l2']:.3f}"
+        notes.append(f"{name} ran on {found['model']}. Median change: {sizes}.")
     cost = f"Inference takes {result.run.inference_ms:.2g} ms per image."
     notes.append(cost if "one-class" in result.flags else f"A constant guess scores 50%. {cost}")
     if result.run.skipped:

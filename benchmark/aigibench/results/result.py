@@ -1,10 +1,10 @@
 """What `evaluate` returns."""
 
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, median
 from typing import TYPE_CHECKING, Any
 
-from aigibench.columns import BEST_KNOWN, CLEAN, PAPER_MEAN
+from aigibench.columns import BEST_KNOWN, CLEAN, DIFFUSION, PAPER_MEAN
 from aigibench.results.schema import Row, Run, Total
 from aigibench.results.totals import totals
 
@@ -22,6 +22,7 @@ class Result:
     totals: dict[str, Total] = field(repr=False)
     rows: list[Row] = field(repr=False)
     notice: str = field(default="", repr=False)
+    attacks: tuple[str, ...] = field(default=(), repr=False)  # as requested
 
     @property
     def run_id(self) -> str:
@@ -36,6 +37,16 @@ class Result:
     def paper_mean(self) -> float | None:
         known = all(name in self.totals for name in PAPER_MEAN)
         return fmean(self.totals[name].accuracy for name in PAPER_MEAN) if known else None
+
+    @property
+    def distortion(self) -> dict[str, dict[str, Any]]:
+        """For each diffusion column: its model, and the median size of its changes."""
+        found = {}
+        for name in (name for name in self.totals if name in DIFFUSION):
+            rows = [row for row in self.rows if row.attack == name]
+            sizes = {norm: median(getattr(row, norm) for row in rows) for norm in ("linf", "l2")}
+            found[name] = {"model": rows[0].source} | sizes
+        return found
 
     @property
     def generators(self) -> dict[str, dict[str, Total]]:
@@ -65,6 +76,7 @@ class Result:
             "eps": self.run.eps,
             "skipped": self.run.skipped,
             "paper_mean": self.paper_mean,
+            "distortion": self.distortion,
             "totals": [total._asdict() for total in self.totals.values()],
             "generators": {
                 name: {

@@ -24,11 +24,19 @@ def _literal(paths: list[Path]) -> list[str]:
 def connect(results: str | Path) -> duckdb.DuckDBPyConnection:
     folder = Path(results).expanduser()
     runs, images = store.run_files(folder), store.image_files(folder)
-    if not runs:
+    analyses = sorted(folder.glob("analyses/*/"))
+    if not runs and not analyses:
         raise UserError(f"No results in {folder}. Run `aigibench eval` first, or pass --results.")
     for path in runs:
         store.read_run(path)  # refuses formats from the future
     db = duckdb.connect()
+    for kind in analyses:
+        tables = _literal(sorted(kind.glob("*.parquet")))
+        db.read_parquet(tables, union_by_name=True, hive_partitioning=False).create_view(
+            f"analysis_{kind.name}"
+        )
+    if not runs:
+        return db
     db.read_parquet(_literal(runs), hive_partitioning=False).create_view("stored_runs")
     if images:
         stored = db.read_parquet(_literal(images), filename=True, hive_partitioning=False)

@@ -72,24 +72,27 @@ class Store:
         self._images.mkdir(parents=True, exist_ok=True)
         return FileLock(self._images / ".lock")
 
-    def begin(self, run: Run) -> None:
+    def begin(self, run: Run) -> Run:
+        """The run as it is stored so far."""
         with blaming(f"Cannot write results to {self.folder}"), self._lock():
-            if not self.run():
+            if not (old := self.run()):
                 self._write_run(run)
+        return old or run
 
     def refuse(self, run: Run) -> None:
         """Keep the run's flags, and no totals."""
         with self._lock():
             self._write_run(run)
 
-    def finish(self, run: Run, n: int) -> list[Row]:
-        """Total the stored rows at `n` and at every size totalled before. Returns those rows."""
+    def finish(self, run: Run, n: int) -> tuple[Run, list[Row]]:
+        """Total the stored rows at `n` and at every size totalled before."""
         with self._lock():
             old, rows = self.run() or run, self.rows()
             if old.official_n:  # the same images may have come by another name this time
                 run = run._replace(
                     dataset=old.dataset, protocol=old.protocol, official_n=old.official_n
                 )
+            run = run._replace(flags=sorted({*run.flags, *flags.OF_TRIALS.intersection(old.flags)}))
             everything = rows + (derived := totals.derived(rows))
             sizes = {n, *(total.n for total in old.totals)}
             if run.official_n:
@@ -106,4 +109,4 @@ class Store:
                     totals=found,
                 )
             )
-        return rows
+        return run, rows

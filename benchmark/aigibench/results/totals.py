@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from statistics import fmean, median
 
-from aigibench.columns import ALL, BEST_KNOWN, CLEAN, RANKING, WORST_CASE
+from aigibench.columns import BEST_KNOWN, CLEAN, RANKING, WORST_CASE, ordered
 from aigibench.results.schema import Row, Total
 
 _Z = 1.959964
@@ -58,7 +58,7 @@ def totals(rows: Iterable[Row], positions: Collection[int]) -> list[Total]:
     for row in rows:
         if row.position in positions:
             by_attack[row.attack].append(row)
-    complete = (name for name in (*ALL, BEST_KNOWN) if len(by_attack[name]) == len(positions))
+    complete = (name for name in ordered(by_attack) if len(by_attack[name]) == len(positions))
     found = {name: total(name, by_attack[name]) for name in complete}
     # Only a random defense's luck can put these out of order.
     for name, ceiling in ((WORST_CASE, CLEAN), (BEST_KNOWN, WORST_CASE)):

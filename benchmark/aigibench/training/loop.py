@@ -6,10 +6,10 @@ from pathlib import Path
 
 import torch
 from rich.progress import Progress
-from torch import nn
 
 from aigibench import devices, files
 from aigibench.entries.defenses import Loss
+from aigibench.entries.detector import Detector
 from aigibench.errors import UserError
 from aigibench.randomness import derive, reseed
 from aigibench.training.batches import Batches
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def fit(
-    detector: nn.Module,
+    detector: Detector,
     batches: Batches,
     recipe: Recipe,
     *,
@@ -28,9 +28,9 @@ def fit(
     after_epoch: Callable[[int, float], None],
     state_file: Path,
     device: torch.device,
-    layout: torch.memory_format,
     progress: Progress,
 ) -> None:
+    layout = torch.channels_last if detector.architecture else torch.preserve_format
     detector.to(device).to(memory_format=layout)
     bfloat16 = devices.has_bfloat16(device)
     trained = {name: p for name, p in detector.named_parameters() if p.requires_grad}

@@ -5,26 +5,24 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.torch
 import torch
 
 from aigibench import devices, files, names
-from aigibench.data import index, order, pixels
-from aigibench.data.dataset import Dataset
+from aigibench.data import order
 from aigibench.data.selection import select
 from aigibench.entries import cards, checkpoints, defenses
 from aigibench.entries.fingerprint import fingerprint
-from aigibench.errors import UserError, blaming, validated
+from aigibench.errors import UserError
 from aigibench.hub import file_sha256
 from aigibench.progress import bars
 from aigibench.randomness import seeded
-from aigibench.training import trainee, validation
+from aigibench.training import validation
 from aigibench.training.batches import Batches
+from aigibench.training.course import plan
 from aigibench.training.loop import fit
-from aigibench.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -35,15 +33,9 @@ def train(
     *,
     defense: str = "none",
     options: dict[str, Any] | None = None,
-    data: str | Path | None = None,
     tag: str | None = None,
-    crop: int | None = None,
-    n: int | None = None,
-    scratch: bool = False,
     half: bool = False,
     overwrite: bool = False,
-    fake_class: str | None = None,
-    fake_label: str | None = None,
     skip_broken: bool = False,
     device: str | None = None,
     progress: bool = False,
@@ -55,22 +47,11 @@ def train(
     """
     options = options or {}
     loss_of, eps = defenses.training_loss(defense, options), validation.budget(defense, options)
-    seed = validated(Recipe, settings, "Bad setting").seed
     target = devices.choose(device)
-    source = Dataset(dataset, data, fake_label)
-    training, held_out = source.for_training()
-    if n is not None:
-        training, held_out = order.balanced(training)[: max(n, 0)], held_out[: max(n // 8, 1) * 2]
-    if min(len(split["label"].unique()) for split in (training, held_out)) < 2:
-        raise UserError(f"Training needs real and fake images; {source.name} gives only one class.")
-    crop = source.spec.image_size or _own_size(held_out) if crop is None else crop
+    source, training, held_out, pupil, recipe = plan(model, dataset, defense, **settings)
 
-    with seeded(seed), bars(progress) as shown:
-        pupil = trainee.prepare(model, defense, crop, scratch, fake_class)
+    with seeded(recipe.seed), bars(progress) as shown:
         detector, rule = pupil.detector, pupil.blueprint.preprocess
-        side = rule.crop or crop
-        defaults = {"batch_size": 128 if (rule.scale_to or side) <= 64 else 32}
-        recipe = validated(Recipe, defaults | pupil.recipe | settings, "Bad setting")
         name = _name(pupil.stem, tag, source.name + (f"-{defense}" if defense != "none" else ""))
         weights = pupil.folder / f"{name}.safetensors"
         result = name if detector.architecture else str(weights)
@@ -92,8 +73,6 @@ def train(
             log.warning("%s is already trained with these settings.", name)
             return result
 
-        with blaming(f"{model} cannot take {side} px crops"), torch.no_grad():
-            detector.eval()(torch.zeros(1, 3, side, side))
         images = select(held_out, len(held_out), rule, skip_broken)
         watch = validation.Validation(detector, images, recipe.batch_size, target, eps)
         batches = Batches(training, rule, recipe.batch_size, skip_broken)
@@ -106,7 +85,6 @@ def train(
             after_epoch=watch.report,
             state_file=state_file,
             device=target,
-            layout=torch.channels_last if detector.architecture else torch.preserve_format,
             progress=shown,
         )
         state = {
@@ -132,12 +110,6 @@ def _save(state: dict[str, torch.Tensor], card: cards.Card, seen: pa.Table, path
     log.info(
         "Saved %s (validation accuracy %.1f%%).", path, 100 * card.training["validation_accuracy"]
     )
-
-
-def _own_size(images: pa.Table) -> int:
-    """224, or the shortest side in a sample of the images if that is less."""
-    found = (result for _, result in pixels.stream(index.entries(images[:64]), np.asarray))
-    return min([224, *(min(r.pixels.shape[:2]) for r in found if isinstance(r, pixels.Decoded))])
 
 
 def _name(model: str, tag: str | None, default: str) -> str:

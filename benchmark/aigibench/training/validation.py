@@ -9,7 +9,7 @@ from torch import nn
 
 from aigibench.data.selection import Selection
 from aigibench.diagnostics.flags import is_collapsed
-from aigibench.protocols import parse_eps
+from aigibench.protocols.settings import parse_eps
 from aigibench_zoo.adversary import EPS, pgd
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,1 @@
+"""Real-world tracks and analyses. Each gives a table and a figure."""

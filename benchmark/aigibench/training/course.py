@@ -1,0 +1,62 @@
+"""What a training run starts from: its images, its untrained model and its settings."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from aigibench.data import index, order, pixels
+from aigibench.data.dataset import Dataset
+from aigibench.errors import UserError, blaming, validated
+from aigibench.randomness import seeded
+from aigibench.training import trainee
+from aigibench.training.recipe import Recipe
+
+
+class Course(NamedTuple):
+    source: Dataset
+    training: pa.Table
+    held_out: pa.Table
+    pupil: trainee.Trainee
+    recipe: Recipe
+
+
+def plan(
+    model: str,
+    dataset: str | Path,
+    defense: str,
+    *,
+    data: str | Path | None = None,
+    crop: int | None = None,
+    n: int | None = None,
+    scratch: bool = False,
+    fake_class: str | None = None,
+    fake_label: str | None = None,
+    **settings: Any,
+) -> Course:
+    seed = validated(Recipe, settings, "Bad setting").seed
+    source = Dataset(dataset, data, fake_label)
+    training, held_out = source.for_training()
+    if n is not None:
+        training, held_out = order.balanced(training)[: max(n, 0)], held_out[: max(n // 8, 1) * 2]
+    if min(len(split["label"].unique()) for split in (training, held_out)) < 2:
+        raise UserError(f"Training needs real and fake images; {source.name} gives only one class.")
+    crop = source.spec.image_size or _own_size(held_out) if crop is None else crop
+
+    with seeded(seed):
+        pupil = trainee.prepare(model, defense, crop, scratch, fake_class)
+        rule = pupil.blueprint.preprocess
+        side = rule.crop or crop
+        with blaming(f"{model} cannot take {side} px crops"), torch.no_grad():
+            pupil.detector.eval()(torch.zeros(1, 3, side, side))
+    defaults = {"batch_size": 128 if (rule.scale_to or side) <= 64 else 32}
+    recipe = validated(Recipe, defaults | pupil.recipe | settings, "Bad setting")
+    return Course(source, training, held_out, pupil, recipe)
+
+
+def _own_size(images: pa.Table) -> int:
+    """224, or the shortest side in a sample of the images if that is less."""
+    found = (result for _, result in pixels.stream(index.entries(images[:64]), np.asarray))
+    return min([224, *(min(r.pixels.shape[:2]) for r in found if isinstance(r, pixels.Decoded))])
