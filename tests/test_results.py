@@ -102,7 +102,7 @@ def test_only_official_runs_are_ranked(monkeypatch):
         official.run_id
     ]
     ranked, others = (
-        markdown.render("aigibench-results").split("standard protocol")[1].split("Not ranked")
+        markdown.render("aigibench-results").split("standard protocol")[1].split("Not ranked")[:2]
     )
     assert "| 1 | npr.starter | none | **0.0** (0.0-32.4)" in ranked
     assert all(text in others for text in ("n=8, 9/255", "n=8, 8/255, seed 1", "n=4, 8/255"))

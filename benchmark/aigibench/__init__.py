@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from aigibench.detection import detect
     from aigibench.entries.models import load_model
     from aigibench.evaluation import evaluate
+    from aigibench.results.comparison import compare
     from aigibench.results.result import Result
     from aigibench.results.sql import query
+    from aigibench.sweeps.run import sweep
     from aigibench.training.push import push
     from aigibench.training.run import train
 
@@ -19,11 +21,13 @@ __all__ = [
     "Result",
     "UserError",
     "analyze",
+    "compare",
     "detect",
     "evaluate",
     "load_model",
     "push",
     "query",
+    "sweep",
     "train",
 ]
 
@@ -31,11 +35,13 @@ __all__ = [
 _HOMES = {
     "Result": "results.result",
     "analyze": "analysis.run",
+    "compare": "results.comparison",
     "detect": "detection",
     "evaluate": "evaluation",
     "load_model": "entries.models",
     "push": "training.push",
     "query": "results.sql",
+    "sweep": "sweeps.run",
     "train": "training.run",
 }
 

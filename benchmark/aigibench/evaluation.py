@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import nn
 
 from aigibench import columns, files
 from aigibench.diagnostics import flags, trials
+from aigibench.engine import challenge as challenges
 from aigibench.engine.preparation import prepare
 from aigibench.entries.defenses import DefenseSpec
 from aigibench.errors import UserError
@@ -28,6 +30,7 @@ def evaluate(
     shard: str | None = None,
     results: str | Path = files.RESULTS,
     save_images: str | Path | None = None,
+    challenge: str | Path | None = None,
     dry_run: bool = False,
     progress: bool = False,
     **settings: Any,
@@ -39,12 +42,24 @@ def evaluate(
     pair of tensors `(images, labels)`. Work that `results` already holds is not repeated.
     """
     asked = None if attacks is None else columns.parse(attacks)
+    if challenge is not None:
+        asked = columns.parse([*(asked or ()), columns.WORST_CASE])
+    if (folder := Path(results).expanduser()).resolve() == files.PUBLISHED.resolve():
+        raise UserError("Published results only change through `aigibench submit`.")
     first, stride = parse_shard(shard)
     job = prepare(model, defense, dataset, **settings)
     wanted, positions = asked or job.protocol.attacks, range(first, job.images.n, stride)
     if not positions:
         raise UserError(f"Shard {shard} of {job.images.n} images is empty.")
-    store = Store(Path(results).expanduser(), job.run.run_id)
+    store = Store(folder, job.run.run_id)
+    name, candidates = "", {}
+    if challenge is not None:
+        if shard:
+            raise UserError("A challenge is quick to judge, and takes no --shard.")
+        candidates = challenges.find(Path(challenge).expanduser(), job.images.n)
+        name = challenges.name_of(candidates, job.images.test.shapes)
+        if not dry_run and (published := Store(files.PUBLISHED, job.run.run_id)).run():
+            store.take_over(published)
     gallery = None
     if save_images is not None:
         gallery = Gallery(Path(save_images).expanduser() / job.run.run_id, job.run.preprocess)
@@ -54,12 +69,17 @@ def evaluate(
             job.check(wanted)
             return Result(job.run, len(positions), job.run.flags, {}, [], job.notice, wanted)
         rows = job.execute(wanted, positions, store, gallery, progress)
+    if candidates:
+        rows = job.judge_challenge(name, candidates, store)
     result = _result(job.run, rows, wanted, positions, job.notice)
+    if candidates:
+        result = _with_challenge(result, rows, name)
     if gallery:
         from aigibench.report import examples
 
-        gallery.add_worst_cases(result.rows)
-        examples.draw(gallery, result.rows)
+        own = [row for row in result.rows if row.attack in wanted]
+        gallery.add_worst_cases(own)
+        examples.draw(gallery, own)
     return result
 
 
@@ -88,3 +108,14 @@ def _result(
         raised.add("shard")
     shown = [row for row in shown if row.attack in found]
     return Result(run, len(positions), sorted(raised), found, shown, notice, tuple(wanted))
+
+
+def _with_challenge(result: Result, stored: list[Row], name: str) -> Result:
+    rows = [row for row in stored if row.attack == name]
+    without = totals.derived(row for row in stored if row.attack != name)
+    known = {row.position: row.pick for row in without if row.attack == columns.BEST_KNOWN}
+    inside = [row for row in rows if row.in_ball]
+    wrong = [row for row in inside if row.correct < 0.5]
+    new = sum(row.pick < known[row.position] for row in wrong)
+    summary = {"images": len(rows), "in_ball": len(inside), "wrong": len(wrong), "new": new}
+    return replace(result, rows=sorted(result.rows + rows), challenge=summary)

@@ -30,3 +30,9 @@ def find(kind: str, name: str) -> Path:
     if name not in known:
         raise unknown(kind, name, known)
     return known[name]
+
+
+def is_trained(defense: str) -> bool:
+    """Whether this is a defense of the zoo that offers a `loss`, and so needs its own weights."""
+    path = available("defense").get(defense)
+    return bool(path and re.search(rb"^(def )?loss\b", path.read_bytes(), re.MULTILINE))

@@ -60,4 +60,4 @@ def apgd(
     start = x + eps * noise / each(noise.abs().amax((1, 2, 3)))
     with contextlib.suppress(_AllBroken):
         _, survived, _, points = attack.attack_single_run(x, right, x_init=start)
-    return best.points if guide else torch.where(each(survived), x, points)
+    return best.points if guide else torch.where(each(survived), x, points.detach())

@@ -5,7 +5,22 @@ import sys
 
 import typer
 
-from aigibench.cli import analyze, detect, evaluate, leaderboard, listing, push, query, train
+from aigibench.cli import (
+    analyze,
+    check,
+    compare,
+    detect,
+    evaluate,
+    leaderboard,
+    listing,
+    new_defense,
+    push,
+    query,
+    submit,
+    sweep,
+    train,
+    verify,
+)
 from aigibench.errors import UserError
 
 app = typer.Typer(
@@ -21,10 +36,16 @@ app.command("eval")(evaluate.command)
 app.command("detect")(detect.command)
 app.command("list")(listing.command)
 app.command("train")(train.command)
+app.command("sweep")(sweep.command)
 app.command("push")(push.command)
 app.command("analyze")(analyze.command)
 app.command("query")(query.command)
 app.command("leaderboard")(leaderboard.command)
+app.command("compare")(compare.command)
+app.command("new-defense")(new_defense.command)
+app.command("check")(check.command)
+app.command("submit")(submit.command)
+app.command("verify")(verify.command)
 
 
 class _ToStderr(logging.Handler):

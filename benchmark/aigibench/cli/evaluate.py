@@ -39,6 +39,9 @@ def command(
     save_images: Annotated[
         Path | None, Option(help="Save the attacked images, and a picture of some, in this folder.")
     ] = None,
+    challenge: Annotated[
+        Path | None, Option(help="Also judge the adversarial images in this folder.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check all inputs; attack nothing.")] = False,
     as_json: o.Json = False,
 ) -> None:

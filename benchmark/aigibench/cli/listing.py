@@ -1,6 +1,5 @@
 import ast
 import json
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -23,11 +22,8 @@ def _code(kind: str) -> Listing:
 
 
 def _defenses() -> Listing:
-    rows = _code("defense")
-    for row, path in zip(rows, names.available("defense").values(), strict=True):
-        trained = re.search(r"^(def )?loss\b", path.read_text(encoding="utf-8"), re.MULTILINE)
-        row["training"] = "needed" if trained else "-"
-    return rows
+    needs = {True: "needed", False: "-"}
+    return [row | {"training": needs[names.is_trained(row["name"])]} for row in _code("defense")]
 
 
 def _files(kind: str, *keys: str) -> Listing:

@@ -1,14 +1,11 @@
 """Flags that several commands share."""
 
-import contextlib
-import json
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from aigibench.errors import UserError
+from aigibench.entries.options import parse_options
 
 Model = Annotated[str, Option(help="NAME, NAME.TAG, hf:OWNER/REPO or FILE.py:FACTORY.")]
 Checkpoint = Annotated[Path | None, Option(help="Weights to use instead of the card's.")]
@@ -34,22 +31,8 @@ BatchSize = Annotated[int | None, Option(help="Images per model call.")]
 Seed = Annotated[int, Option(help="Seed of all random draws.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Results = Annotated[Path, Option(help="The folder of results.")]
+Published = Annotated[bool, Option(help="Show the published rows beside your own.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-
-
-def parse_options(pairs: list[str] | None) -> dict[str, Any]:
-    """Values such as `3`, `true` and `4/255` are converted; the rest are text."""
-    options: dict[str, Any] = {}
-    for pair in pairs or ():
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise UserError(f"--option takes KEY=VALUE, not {pair!r}.")
-        options[key := key.strip().replace("-", "_")] = value
-        with contextlib.suppress(ValueError):
-            options[key] = json.loads(value)
-        if levels := re.fullmatch(r"(\d+\.?\d*)/255", value):
-            options[key] = float(levels[1]) / 255
-    return options
 
 
 def keywords(flags: dict[str, Any]) -> dict[str, Any]:

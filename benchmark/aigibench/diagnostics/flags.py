@@ -33,6 +33,11 @@ EXPLANATIONS = {
     "telling compression apart.",
     "shard": "These figures cover one shard of the images.",
 }
+# These may differ between a run's first images and all of them.
+OF_PREFIX = {
+    *("black-box-beats-white-box", "one-class", "collapsed", "replayed-above-clean"),
+    "format-predicts-label",
+}
 # The trials run once, so what they found is kept.
 OF_TRIALS = {"transfer-beats-white-box", "not-converged", "unbounded-attack-fails"}
 

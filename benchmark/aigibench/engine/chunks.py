@@ -44,4 +44,4 @@ class Chunks:
                     raise UserError("Memory ran out on a single image. Try --crop.") from error
                 while self.planned(shape) >> self.halvings > size // 2:
                     self.halvings += 1
-                log.warning("Memory ran out on %d images; going on with half as many.", size)
+                log.warning("Memory ran out on %d images; going on with at most half.", size)

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+
+import numpy as np
 
 from aigibench import columns
 from aigibench.data.selection import Shape
 from aigibench.diagnostics import gradients, trials
-from aigibench.engine import contract, diffusion, identity, readiness, replayed, runner
+from aigibench.engine import challenge, contract, diffusion, identity, readiness, replayed, runner
 from aigibench.engine.arena import Arena
 from aigibench.engine.chunks import Chunks
 from aigibench.engine.inputs import PROBE_IMAGES, Inputs
@@ -20,6 +23,7 @@ from aigibench.progress import bars
 from aigibench.protocols import Protocol
 from aigibench.results import totals
 from aigibench.results.gallery import Gallery
+from aigibench.results.origin import Origin
 from aigibench.results.schema import Row, Run
 from aigibench.results.store import Store
 
@@ -31,6 +35,7 @@ class Job:
     protocol: Protocol
     chunks: Chunks
     run: Run
+    origin: Origin | None  # if the run can be put in words
     notice: str
     shelf: Shelf | None = None
 
@@ -66,14 +71,14 @@ class Job:
         crafted_on = run.model_hash, run.images_hash, run.preprocess, run.protocol_hash
         return Workshop(arena, p, run.seed, searches, self.shelf, crafted_on)
 
-    def _unit_size(self, shape: Shape) -> int:
+    def unit_size(self, shape: Shape) -> int:
         return max(8, 2 * self.chunks.planned(shape))
 
     def units(self, wanted: Sequence[str], positions: Sequence[int] = ()) -> Iterator[Unit]:
         """The run's images, for work of the caller's own. Nothing is stored."""
         with self.entry.running(self.chunks.device):
             workshop, test = self.check(wanted), self.images.test
-            for group in test.groups(positions or range(self.images.n), self._unit_size):
+            for group in test.groups(positions or range(self.images.n), self.unit_size):
                 yield Unit(workshop, test, group)
 
     def execute(
@@ -85,17 +90,20 @@ class Job:
         progress: bool,
     ) -> list[Row]:
         """All of the run's stored rows, after those that were missing are added."""
+        if not gallery and (old := store.finished(self.run, wanted, self.images.n)):
+            self.run = old
+            return store.rows()
         try:
             workshop = self.check(wanted)
             unit_of = partial(Unit, workshop, self.images.test)
-            before = store.begin(self.run)
+            before = store.begin(self.run, self.origin)
             with bars(progress) as shown:
                 runner.run(
                     unit_of,
                     self.images.test,
                     positions,
                     wanted,
-                    unit_size=self._unit_size,
+                    unit_size=self.unit_size,
                     store=store,
                     gallery=gallery,
                     before_saving=workshop.arena.defense.check_unchanged,
@@ -109,6 +117,27 @@ class Job:
         if self.protocol.eps and not tried and {columns.ADAPTIVE, columns.WORST_CASE} & {*wanted}:
             self._diagnose(unit_of, workshop.arena.defense.random, store)
         self.run = self.run._replace(updated=identity.now())
+        self.run, rows = store.finish(self.run, self.images.n)
+        return rows
+
+    def judge_challenge(self, name: str, candidates: dict[int, Path], store: Store) -> list[Row]:
+        """Store a row for each candidate, and keep those that beat `worst_case` as proof."""
+        shapes = self.images.test.shapes
+        known = {
+            r.position: r.pick
+            for r in totals.derived(store.rows())
+            if r.attack == columns.WORST_CASE
+        }
+
+        def point_of(position: int) -> np.ndarray:
+            return challenge.read(candidates[position], shapes[position])
+
+        if not any(row.attack == name for row in store.rows()):
+            units = self.units([columns.CLEAN], list(candidates))
+            rows = [row for unit in units for row in challenge.score(unit, name, point_of)]
+            lower = [r.position for r in rows if r.in_ball and r.pick < known[r.position]]
+            store.add_proof(name, {position: point_of(position) for position in lower})
+            store.add(rows)
         self.run, rows = store.finish(self.run, self.images.n)
         return rows
 

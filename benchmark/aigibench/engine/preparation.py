@@ -14,6 +14,7 @@ from aigibench.engine import identity, inputs
 from aigibench.engine.chunks import Chunks
 from aigibench.engine.job import Job
 from aigibench.engine.shelf import Shelf
+from aigibench.entries import factories
 from aigibench.entries.defenses import DefenseSpec
 from aigibench.entries.entry import Entry
 from aigibench.errors import UserError
@@ -70,5 +71,23 @@ def prepare(
         run = run._replace(defense=f"{run.defense} calibrated on {where}", official_n=None)
     for flag in run.flags:
         log.warning("Warning: %s", flags.EXPLANATIONS[flag])
+    origin = None
+    if source and isinstance(model, str) and isinstance(defense, str) and not validation:
+        resolved = entry.detector.architecture and not checkpoint
+        arguments = {
+            "model": entry.detector.name if resolved else factories.display_name(model),
+            "checkpoint": checkpoint and Path(checkpoint).name,
+            "fake_class": None if fake_class is None else str(fake_class),
+            "defense": factories.display_name(defense),
+            "options": dict(options or {}),
+            "dataset": source.name,
+            "fake_label": fake_label,
+            "skip_broken": skip_broken,
+            "crop": crop,
+            "protocol": rules.name,
+            "eps": None if eps is None else str(eps),
+            "seed": seed,
+        }
+        origin = entry.detector.origin._replace(arguments={k: v for k, v in arguments.items() if v})
     notice = source.spec.notice if source else ""
-    return Job(entry, images, rules, Chunks(target, batch_size), run, notice, shelf)
+    return Job(entry, images, rules, Chunks(target, batch_size), run, origin, notice, shelf)

@@ -22,5 +22,6 @@ class Shelf:
         return torch.from_numpy(np.load(self._file)), calls
 
     def put(self, key: Hashable, point: Tensor, calls: int) -> None:
-        self._places[key] = self._file.seek(0, 2), calls
+        offset = self._file.seek(0, 2)
         np.save(self._file, point.cpu().numpy())
+        self._places[key] = offset, calls

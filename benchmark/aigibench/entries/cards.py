@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from aigibench import names
 from aigibench.data.decode import Preprocess
 from aigibench.errors import UserError, read_toml, validated
+from aigibench.results.origin import Origin
 
 # The card's name in a repository that `aigibench push` wrote.
 ON_HUB = "aigibench.toml"
@@ -43,6 +44,11 @@ class Card(Blueprint):
     notice: str = ""  # shown when the weights meet other images than their dataset's
     weights: Weights
     training: dict[str, Any] = {}
+
+    def origin(self, in_zoo: bool) -> Origin:
+        kind = "download" if self.weights.repo else "authors" if self.weights.url else "ship"
+        command = self.training.get("command", "")
+        return Origin({}, kind if in_zoo else "recipe", self.source, self.licence, command)
 
     def as_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_defaults=True))

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from aigibench import names
 from aigibench.data.selection import Selection
 from aigibench.entries import factories
 from aigibench.errors import UserError, blaming, unknown
@@ -39,14 +40,13 @@ def with_options(name: str, options: Mapping[str, Any]) -> str:
 
 
 def is_trained(spec: DefenseSpec) -> bool:
-    """Whether this is a defense of the zoo that needs weights of its own."""
-    if not isinstance(spec, str) or factories.is_file(spec):
-        return False
-    return hasattr(factories.zoo_module("defense", spec), "loss")
+    return isinstance(spec, str) and names.is_trained(spec)
 
 
 def training_loss(name: str, options: Mapping[str, Any]) -> Loss:
     if name != "none" and not is_trained(name):
+        if not factories.is_file(name):
+            names.find("defense", name)
         raise UserError(f"{name} needs no training. Pass it to `aigibench eval` instead.")
     loss = clean_loss if name == "none" else factories.zoo_module("defense", name).loss
     _check_options(loss, 3, name, options)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from aigibench.data.decode import Preprocess
 from aigibench.entries import links
+from aigibench.results.origin import Origin
 
 
 class Detector(nn.Module):
@@ -26,6 +27,7 @@ class Detector(nn.Module):
         self.network, self.name, self.architecture = network, name, architecture
         self.preprocess = preprocess or Preprocess()
         self.defense = ""  # the training-time defense that its weights come from
+        self.origin = Origin({}, "private")  # of its weights
         self.link: links.Link = links.plain
         self.training_ids: Path | None = None  # where `train` lists the images that it used
 

@@ -8,6 +8,7 @@ from aigibench.entries import cards, checkpoints, factories, zoo
 from aigibench.entries.detector import Detector
 from aigibench.errors import UserError, blaming
 from aigibench.randomness import seeded
+from aigibench.results.origin import Origin
 
 
 def load_model(
@@ -34,6 +35,7 @@ def load_model(
             from aigibench.entries import classifiers
 
             detector = classifiers.load(name, None if fake_class is None else str(fake_class))
+            detector.origin = detector.origin._replace(weights="download")
         elif factories.is_file(name):
             with blaming(f"{name} failed"):
                 network = factories.from_file(name)()
@@ -50,5 +52,6 @@ def load_model(
     if weights:
         checkpoints.load(detector.weighted, checkpoints.read(weights), weights)
         detector.training_ids = weights.with_suffix(".ids")
+        detector.origin = Origin({}, "private")
         detector.name += f" ({weights.name})"
     return detector.eval()

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from aigibench import hub, names
+from aigibench import files, hub, names
 from aigibench.data import catalog
 from aigibench.entries import cards, checkpoints, factories
 from aigibench.entries.detector import Detector
@@ -77,6 +77,7 @@ def load(model: str, dataset: str | None, checkpoint: Path | None, defense: str 
         state = checkpoints.fetch(card.weights, path.parent, "Or pass the file with --checkpoint.")
         detector = build(architecture, card, path.stem)
         detector.defense = card.defense
+        detector.origin = card.origin(in_zoo=path.is_relative_to(files.ZOO))
         checkpoint = path.parent / card.weights.file
     else:
         raise cards.missing(architecture, dataset, defense)
@@ -95,6 +96,6 @@ def load_pushed(repo: str, revision: str | None, name: str) -> Detector:
     weights = card.weights.model_copy(update={"repo": repo, "revision": revision})
     state = checkpoints.fetch(weights, way_out=hub.IF_PRIVATE)
     detector = build(card.detector, card, name)
-    detector.defense = card.defense
+    detector.defense, detector.origin = card.defense, card.origin(in_zoo=False)
     checkpoints.load(detector.network, state, name)
     return detector

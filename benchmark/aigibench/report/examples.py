@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aigibench.columns import BEST_KNOWN, CLEAN
+from aigibench.columns import CLEAN
 from aigibench.report import figures
 from aigibench.report.text import budget
 from aigibench.results.gallery import Gallery
@@ -23,7 +23,7 @@ def _verdict(row: Row) -> str:
 def draw(gallery: Gallery, rows: Sequence[Row]) -> None:
     """One picture per attack, of the run's first images."""
     clean = {row.position: row for row in rows if row.attack == CLEAN}
-    for attack in {row.attack for row in rows} - {CLEAN, BEST_KNOWN}:
+    for attack in {row.attack for row in rows} - {CLEAN}:
         shown = [row for row in rows if row.attack == attack][:_SHOWN]
         with figures.styled():
             figure, table = figures.panels(len(shown), 3, width=2, height=2)

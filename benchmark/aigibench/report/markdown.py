@@ -1,105 +1,85 @@
-"""The leaderboard as Markdown, from the `leaderboard` view."""
+"""Pages as Markdown."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from aigibench.columns import REPLAYED
-from aigibench.diagnostics.flags import EXPLANATIONS
-from aigibench.report.text import budget, percent, span
-from aigibench.results import sql
+from aigibench import files
+from aigibench.report import boards, book, catalog
+from aigibench.report.pages import (
+    Block,
+    Cell,
+    Commands,
+    Heading,
+    Page,
+    Table,
+    Text,
+    relative,
+)
 
-Entry = dict[str, Any]
-
-_INTRO = """# Leaderboard
-
-Accuracy in percent. **Worst case** counts an image only if every ranking attack fails on it, and is
-the number that holds. Replayed attacks were crafted without knowing the defense. A constant guess
-scores 50."""
+_MARK = "<!-- Rendered by `aigibench leaderboard --write`. Do not edit. -->"
+_MARKUP = re.compile(r"[\\`*\[\]<>|~$#!@]|&(?=\S*;)|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
 
 
 def escape(text: str) -> str:
-    """Users' names stay text: no markup, link, formula or new cell."""
-    return re.sub(
-        r"[\\`*_\[\]<>|&~$#!@]|:(?=//)", lambda m: f"&#{ord(m[0])};", " ".join(text.split())
-    )
+    """Users' names stay text: no markup, link, formula, emoji or new cell."""
+    return _MARKUP.sub(lambda m: f"&#{ord(m[0])};", " ".join(text.split()))
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [headers, ["---"] * len(headers), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+def _cell(cell: Cell, page: Page | None) -> str:
+    text = escape(cell.text)
+    text = f"**{text}**" if cell.strong else text
+    if cell.link and page:
+        text = f"[{text}]({relative(cell.link, page, '.md', 'README')})"
+    return f"{text} {escape(cell.aside)}".strip()
 
 
-def _who(entry: Entry) -> list[str]:
-    return [escape(entry["model"]), escape(entry["defense"])]
+def table(block: Table, page: Page | None = None) -> str:
+    rows = [[_cell(cell, page) for cell in row] for row in block.rows]
+    if block.baseline is not None:
+        rows[block.baseline] = [f"*{cell}*" if cell else "" for cell in rows[block.baseline]]
+    width = len(block.headers or rows[0])
+    lines = [block.headers or [""] * width, ["---"] * width, *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _worst_case(entry: Entry) -> str:
-    if entry["worst_case"] is None:
-        return "-"
-    lower = entry["best_known"] < entry["worst_case"]
-    known = f", best known {percent(entry['best_known'])}" if lower else ""
-    return f"**{percent(entry['worst_case'])}** ({span(entry['low'], entry['high'])}){known}"
+def blocks(parts: Iterable[Block], page: Page | None, level: int) -> Iterator[str]:
+    for block in parts:
+        if isinstance(block, Table):
+            yield table(block, page)
+        elif isinstance(block, Heading):
+            yield f"{'#' * level} {escape(block.text)}"
+        elif isinstance(block, Text):
+            yield escape(block.text)
+        elif isinstance(block, Commands):
+            code = "\n".join(block.lines)
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+            yield f"{fence}sh\n{code}\n{fence}"
 
 
-def _tables(entries: list[Entry], lead: str, leads: list[object]) -> list[str]:
-    main = _table(
-        [
-            lead,
-            "model",
-            "defense",
-            "worst case (95% CI)",
-            "real / fake",
-            "clean",
-            "ms/image",
-            "flags",
-            "run",
-        ],
-        (
-            [
-                first,
-                *_who(e),
-                _worst_case(e),
-                f"{percent(e['real'])} / {percent(e['fake'])}",
-                percent(e["clean"]),
-                f"{e['inference_ms']:.2g}",
-                escape(", ".join(e["flags"])),
-                escape(e["run_id"][:8]),
-            ]
-            for first, e in zip(leads, entries, strict=True)
-        ),
-    )
-    attacks = _table(
-        ["model", "defense", *REPLAYED, "adaptive", "run"],
-        (
-            [
-                *_who(e),
-                *(percent(e[name]) for name in (*REPLAYED, "adaptive")),
-                escape(e["run_id"][:8]),
-            ]
-            for e in entries
-        ),
-    )
-    return [main, "By attack; all but `adaptive` are replayed:", attacks]
+def render(results: str | Path, published: Path | None = None) -> str:
+    """Every board in one document."""
+    parts = ["# Leaderboard", boards.INTRO.text]
+    for board in boards.of(catalog.entries(Path(results), published), with_ids=True):
+        parts += [f"## {escape(board.title)}", *blocks(board.blocks(), None, 3)]
+    return "\n\n".join(parts) + "\n"
 
 
-def render(results: str | Path) -> str:
-    entries = sql.fetch("FROM leaderboard", results).to_pylist()
-    blocks = [_INTRO]
-    for (dataset, protocol), group in groupby(entries, lambda e: (e["dataset"], e["protocol"])):
-        board = list(group)
-        blocks.append(f"## {escape(dataset)}, {escape(protocol)} protocol")
-        if ranked := [e for e in board if e["rank"]]:
-            blocks += _tables(ranked, "rank", [e["rank"] for e in ranked])
-        if others := [e for e in board if not e["rank"]]:
-            blocks.append("### Not ranked\n\nFewer images, other settings, or no worst case.")
-            settings: list[object] = [
-                f"n={e['n']}, {budget(e['eps'])}" + (f", seed {e['seed']}" if e["seed"] else "")
-                for e in others
-            ]
-            blocks += _tables(others, "settings", settings)
-    if raised := sorted({flag for e in entries for flag in e["flags"]} & EXPLANATIONS.keys()):
-        blocks += ["## Flags", "\n".join(f"- `{flag}`: {EXPLANATIONS[flag]}" for flag in raised)]
-    return "\n\n".join(blocks) + "\n"
+def changes(folder: Path) -> dict[Path, str | None]:
+    """The pages of a `leaderboards` folder that a fresh render would write, or delete (None)."""
+    fresh: dict[Path, str | None] = {}
+    for page in book.pages(None, folder.absolute() / "results"):
+        parts = [_MARK, f"# {escape(page.title)}", *blocks(page.blocks, page, 2)]
+        path = folder / relative(page.path, page._replace(path=""), ".md", "README")
+        fresh[path] = "\n\n".join(parts) + "\n"
+    old = {path: path.read_text(encoding="utf-8") for path in folder.rglob("*.md")}
+    gone = {path: None for path, text in old.items() if text.startswith(_MARK)}
+    return {path: text for path, text in (gone | fresh).items() if old.get(path) != text}
+
+
+def write(folder: Path) -> None:
+    for path, text in changes(folder).items():
+        if text is None:
+            path.unlink()
+        else:
+            files.write_text(path, text)

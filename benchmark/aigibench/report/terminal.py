@@ -1,4 +1,7 @@
-"""One run's result in the terminal."""
+"""Results in the terminal."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
@@ -6,8 +9,11 @@ from aigibench import columns
 from aigibench.columns import ADAPTIVE, BEST_KNOWN, CLEAN, PAPER_MEAN, REPLAYED, WORST_CASE
 from aigibench.diagnostics.flags import EXPLANATIONS
 from aigibench.report import tables
-from aigibench.report.text import budget, percent, span
+from aigibench.report.text import budget, duration, percent, span
 from aigibench.results.result import Result
+
+if TYPE_CHECKING:
+    from aigibench.sweeps.work import Outcome
 
 _BAR = 8
 
@@ -82,11 +88,39 @@ def _notes(result: Result) -> list[str]:
     ]
     if norms:
         notes.append(f"C&W has no L-inf limit. Median L2 distance: {', '.join(norms)}.")
-    for name, found in result.distortion.items():
-        sizes = f"L-inf {budget(found['linf'])}, L2 {found['l2']:.3f}"
-        notes.append(f"{name} ran on {found['model']}. Median change: {sizes}.")
+    for name, change in result.distortion.items():
+        sizes = f"L-inf {budget(change['linf'])}, L2 {change['l2']:.3f}"
+        notes.append(f"{name} ran on {change['model']}. Median change: {sizes}.")
+    if found := result.challenge:
+        notes.append(
+            f"Challenge: {found['images']} images, {found['in_ball']} inside the ball, "
+            f"{found['wrong']} of those called wrong, {found['new']} of them for the first time."
+        )
     cost = f"Inference takes {result.run.inference_ms:.2g} ms per image."
     notes.append(cost if "one-class" in result.flags else f"A constant guess scores 50%. {cost}")
     if result.run.skipped:
         notes.append(f"Skipped {result.run.skipped} broken images.")
     return notes + [f"Flag {flag}: {EXPLANATIONS[flag]}" for flag in result.flags]
+
+
+def show_sweep(outcomes: Sequence["Outcome"], dry_run: bool) -> None:
+    def cells(o: "Outcome") -> list[object]:
+        if dry_run:
+            return [*map(duration, o.seconds)] if o.seconds else ["failed", ""]
+        scores = (percent((o.accuracy or {}).get(name)) for name in (CLEAN, WORST_CASE))
+        return [*scores, "failed" if o.error else o.run_id]
+
+    headers = ["at best", "at worst"] if dry_run else [CLEAN, WORST_CASE, "run"]
+    rows = ([o.command.removeprefix("aigibench "), o.n, *cells(o)] for o in outcomes)
+    screen = tables.console()
+    screen.print(tables.table(["entry", "n", *headers], rows))
+    if dry_run:
+        best, worst = (sum(o.seconds[i] for o in outcomes if o.seconds) for i in (0, 1))
+        screen.print(
+            f"On this device: {duration(best)} if every image falls to the first attacks, and "
+            f"{duration(worst)} if every image survives them all."
+        )
+        if any("sdiff" in o.command for o in outcomes):
+            screen.print("That leaves out the diffusion models of the sdiff columns.")
+    for o in (o for o in outcomes if o.error):
+        screen.print(f"Failed: {o.command}\n  {o.error}")

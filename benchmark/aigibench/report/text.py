@@ -11,3 +11,10 @@ def span(low: float | None, high: float | None) -> str:
 
 def budget(eps: float) -> str:
     return f"{eps * 255:.4g}/255"
+
+
+def duration(seconds: float) -> str:
+    for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} s"

@@ -23,6 +23,7 @@ class Result:
     rows: list[Row] = field(repr=False)
     notice: str = field(default="", repr=False)
     attacks: tuple[str, ...] = field(default=(), repr=False)  # as requested
+    challenge: dict[str, int] | None = field(default=None, repr=False)
 
     @property
     def run_id(self) -> str:
@@ -77,6 +78,7 @@ class Result:
             "skipped": self.run.skipped,
             "paper_mean": self.paper_mean,
             "distortion": self.distortion,
+            "challenge": self.challenge,
             "totals": [total._asdict() for total in self.totals.values()],
             "generators": {
                 name: {

@@ -1,9 +1,11 @@
 """One run's Parquet files. Every write is atomic, so runs can be killed and can share a folder."""
 
+import shutil
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
@@ -11,7 +13,7 @@ from filelock import FileLock
 from aigibench import files
 from aigibench.diagnostics import flags
 from aigibench.errors import UserError, blaming
-from aigibench.results import totals
+from aigibench.results import origin, totals
 from aigibench.results.schema import FORMAT, IMAGES, RUNS, Row, Run, Total
 
 _DERIVED = "derived.parquet"
@@ -30,6 +32,11 @@ def _read(path: Path) -> list[dict]:
         return pq.ParquetFile(path).read().to_pylist()
 
 
+def _row(fields: dict) -> Row:
+    del fields["run_id"]
+    return Row(**fields)
+
+
 def read_run(path: Path) -> Run:
     (fields,) = _read(path)
     if fields.get("format") != FORMAT:
@@ -40,19 +47,27 @@ def read_run(path: Path) -> Run:
 class Store:
     def __init__(self, folder: Path, run_id: str) -> None:
         self.folder, self.run_id = folder, run_id
-        self._run_file = folder / "runs" / f"{run_id}.parquet"
+        self.run_file = folder / "runs" / f"{run_id}.parquet"
         self._images = folder / "images" / run_id
+        self._proofs = folder / "challenges" / run_id
 
     def run(self) -> Run | None:
-        return read_run(self._run_file) if self._run_file.exists() else None
+        return read_run(self.run_file) if self.run_file.exists() else None
+
+    def existing(self) -> Run:
+        return read_run(self.run_file)
+
+    def derived(self) -> list[Row]:
+        """The `worst_case` and `best_known` rows, as they were last stored."""
+        path = self._images / _DERIVED
+        return [_row(fields) for fields in _read(path)] if path.exists() else []
 
     def rows(self) -> list[Row]:
         """The judged rows. If two processes did the same work, the first file's count."""
         rows: dict[tuple[int, str], Row] = {}
         for path in image_files(self.folder, self.run_id):
             for fields in _read(path) if path.name != _DERIVED else ():
-                del fields["run_id"]
-                rows.setdefault((fields["position"], fields["attack"]), Row(**fields))
+                rows.setdefault((fields["position"], fields["attack"]), _row(fields))
         return sorted(rows.values())
 
     def add(self, rows: list[Row]) -> None:
@@ -65,18 +80,66 @@ class Store:
 
     def _write_run(self, run: Run) -> None:
         record = run._asdict() | {"totals": [total._asdict() for total in run.totals]}
-        with files.atomic(self._run_file) as scratch:
+        with files.atomic(self.run_file) as scratch:
             pq.write_table(pa.Table.from_pylist([record], RUNS), scratch)
 
     def _lock(self) -> FileLock:
         self._images.mkdir(parents=True, exist_ok=True)
         return FileLock(self._images / ".lock")
 
-    def begin(self, run: Run) -> Run:
+    def finished(self, run: Run, wanted: Iterable[str], n: int) -> Run | None:
+        """The stored run, if it has these totals under the same names."""
+        old = self.run()
+        if not old or (old.model, old.defense, old.dataset, old.protocol) != run[1:5]:
+            return None
+        stored = {total.attack for total in old.totals if total.n == n}
+        # A file of rows may have been deleted since.
+        rows = self.rows() if stored >= set(wanted) else []
+        if not {t.attack for t in totals.totals(rows + totals.derived(rows), range(n))} >= set(
+            wanted
+        ):
+            return None
+        return old._replace(flags=sorted({*run.flags, *set(old.flags) - flags.OF_PREFIX}))
+
+    def proofs(self) -> dict[str, Path]:
+        """For each challenge, the file of its candidates that beat `worst_case`."""
+        return {path.stem: path for path in sorted(self._proofs.glob("*.npz"))}
+
+    def add_proof(self, challenge: str, points: dict[int, np.ndarray]) -> None:
+        if points:
+            with (
+                files.atomic(self._proofs / f"{challenge}.npz") as scratch,
+                scratch.open("wb") as file,
+            ):
+                np.savez_compressed(
+                    file, allow_pickle=False, **{str(i): p for i, p in points.items()}
+                )
+
+    def take_over(self, other: "Store") -> None:
+        """Add what another folder knows of the same run. Rows that are here already stay."""
+        theirs = other.existing()
+        self.begin(theirs, origin.read(other.folder, self.run_id))
+        mine = {(row.position, row.attack) for row in self.rows()}
+        if new := [r for r in other.rows() if (r.position, r.attack) not in mine]:
+            self._write_rows(
+                sorted(new, key=lambda r: r.attack), f"rows-{uuid.uuid4().hex[:12]}.parquet"
+            )
+        for name, path in other.proofs().items():
+            with files.atomic(self._proofs / f"{name}.npz") as scratch:
+                shutil.copyfile(path, scratch)
+        for n in sorted({total.n for total in theirs.totals}):
+            self.finish(theirs, n)
+
+    def begin(self, run: Run, came_from: origin.Origin | None) -> Run:
         """The run as it is stored so far."""
         with blaming(f"Cannot write results to {self.folder}"), self._lock():
             if not (old := self.run()):
                 self._write_run(run)
+            # The same run may come by a file's name at first, and by the zoo's later.
+            demoted = old and old.official_n and not run.official_n
+            named = came_from and not came_from.own_files and not demoted
+            if came_from and (named or not origin.read(self.folder, self.run_id)):
+                origin.write(self.folder, self.run_id, came_from)
         return old or run
 
     def refuse(self, run: Run) -> None:

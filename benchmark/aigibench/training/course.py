@@ -1,5 +1,6 @@
 """What a training run starts from: its images, its untrained model and its settings."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from aigibench import files, names
 from aigibench.data import index, order, pixels
 from aigibench.data.dataset import Dataset
 from aigibench.errors import UserError, blaming, validated
@@ -21,6 +23,18 @@ class Course(NamedTuple):
     held_out: pa.Table
     pupil: trainee.Trainee
     recipe: Recipe
+
+    def name(self, defense: str, tag: str | None) -> str:
+        """`MODEL.TAG`. It never hides a checkpoint of the zoo."""
+        if tag is not None and not re.fullmatch(r"\w[\w-]*", tag):
+            raise UserError(f"A tag holds letters, digits, - and _ only, unlike {tag!r}.")
+        default = self.source.name + (f"-{defense}" if defense != "none" else "")
+        name = f"{self.pupil.stem}.{tag or names.as_tag(default)}"
+        if not (files.ZOO / "cards" / f"{name}.toml").exists():
+            return name
+        if tag:
+            raise UserError(f"{name} is a checkpoint of the zoo. Choose another --tag.")
+        return f"{name}-mine"
 
 
 def plan(

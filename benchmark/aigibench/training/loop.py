@@ -19,6 +19,12 @@ from aigibench.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 
+def precision(device: torch.device) -> torch.autocast:
+    # No cache: a cast made while searching for examples would carry no gradient.
+    enabled = devices.has_bfloat16(device)
+    return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+
 def fit(
     detector: Detector,
     batches: Batches,
@@ -32,7 +38,6 @@ def fit(
 ) -> None:
     layout = torch.channels_last if detector.architecture else torch.preserve_format
     detector.to(device).to(memory_format=layout)
-    bfloat16 = devices.has_bfloat16(device)
     trained = {name: p for name, p in detector.named_parameters() if p.requires_grad}
     optimizer = Optimizer(list(trained.values()), recipe)
     steps = recipe.epochs * len(batches)
@@ -53,8 +58,7 @@ def fit(
         losses = []
         shuffled = batches.epoch(derive(recipe.seed, "order", epoch))
         for step, (x, y) in enumerate(shuffled, epoch * len(batches)):
-            # No cache: a cast made while searching for examples would carry no gradient.
-            with torch.autocast(device.type, torch.bfloat16, bfloat16, cache_enabled=False):
+            with precision(device):
                 loss = loss_of(detector, x.to(device, memory_format=layout), y.to(device))
             rise, fall = (step + 1) / warm_up, (steps - step) / max(1, steps - warm_up)
             optimizer.descend(loss, recipe.lr * min(rise, fall))

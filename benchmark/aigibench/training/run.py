@@ -1,7 +1,6 @@
 """One training run, from names to a checkpoint and its card."""
 
 import logging
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +9,16 @@ import pyarrow.parquet as pq
 import safetensors.torch
 import torch
 
-from aigibench import devices, files, names
+from aigibench import devices, files
 from aigibench.data import order
 from aigibench.data.selection import select
-from aigibench.entries import cards, checkpoints, defenses
+from aigibench.entries import cards, checkpoints, defenses, factories
 from aigibench.entries.fingerprint import fingerprint
 from aigibench.errors import UserError
 from aigibench.hub import file_sha256
 from aigibench.progress import bars
 from aigibench.randomness import seeded
+from aigibench.results.origin import command
 from aigibench.training import validation
 from aigibench.training.batches import Batches
 from aigibench.training.course import plan
@@ -48,11 +48,12 @@ def train(
     options = options or {}
     loss_of, eps = defenses.training_loss(defense, options), validation.budget(defense, options)
     target = devices.choose(device)
-    source, training, held_out, pupil, recipe = plan(model, dataset, defense, **settings)
+    course = plan(model, dataset, defense, **settings)
+    source, training, held_out, pupil, recipe = course
 
     with seeded(recipe.seed), bars(progress) as shown:
         detector, rule = pupil.detector, pupil.blueprint.preprocess
-        name = _name(pupil.stem, tag, source.name + (f"-{defense}" if defense != "none" else ""))
+        name = course.name(defense, tag)
         weights = pupil.folder / f"{name}.safetensors"
         result = name if detector.architecture else str(weights)
         card = cards.Card(
@@ -94,6 +95,14 @@ def train(
         checkpoints.load(detector.weighted, state, name)
         card.training |= watch.measure() | {"skipped": len(batches.skipped)}
 
+    typed: dict[str, Any] = {
+        "model": factories.display_name(model),
+        "defense": defense,
+        "options": options,
+    }
+    typed |= {"dataset": source.name, "tag": tag, "half": half, "skip_broken": skip_broken}
+    card.training["command"] = command("train", typed | settings | {"data": None})
+
     _save(state, card, training, weights)
     state_file.unlink()
     return result
@@ -110,15 +119,3 @@ def _save(state: dict[str, torch.Tensor], card: cards.Card, seen: pa.Table, path
     log.info(
         "Saved %s (validation accuracy %.1f%%).", path, 100 * card.training["validation_accuracy"]
     )
-
-
-def _name(model: str, tag: str | None, default: str) -> str:
-    """`MODEL.TAG`. It never hides a checkpoint of the zoo."""
-    if tag is not None and not re.fullmatch(r"\w[\w-]*", tag):
-        raise UserError(f"A tag holds letters, digits, - and _ only, unlike {tag!r}.")
-    name = f"{model}.{tag or names.as_tag(default)}"
-    if not (files.ZOO / "cards" / f"{name}.toml").exists():
-        return name
-    if tag:
-        raise UserError(f"{name} is a checkpoint of the zoo. Choose another --tag.")
-    return f"{name}-mine"

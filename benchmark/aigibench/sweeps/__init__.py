@@ -1,0 +1,1 @@
+"""Sweeps: many trainings and evaluations from one description."""
