@@ -1,5 +1,6 @@
 """Which device runs the work, and in what precision."""
 
+import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -33,6 +34,17 @@ def describe(device: torch.device) -> str:
         return torch.cuda.get_device_name(device)
     kind = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     return f"CPU ({kind}), {torch.get_num_threads()} threads"
+
+
+def keep_freed_memory() -> None:
+    """glibc hands a freed activation back to the system, and faults it in again on the next pass.
+
+    That takes a third of a small model's time. This lasts for the rest of the process.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
 
 
 @contextmanager

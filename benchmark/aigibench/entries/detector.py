@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import torch
 from torch import Tensor, nn
 
 from aigibench.data.decode import Preprocess
@@ -36,6 +37,11 @@ class Detector(nn.Module):
         """The module whose keys a checkpoint has."""
         wrapped = self.name.startswith("hf:") and not self.architecture
         return self.network.get_submodule("classifier" if wrapped else "")
+
+    @property
+    def layout(self) -> torch.memory_format:
+        """Channels-last is faster, but only the zoo's detectors are known to take it."""
+        return torch.channels_last if self.architecture else torch.preserve_format
 
     def forward(self, x: Tensor) -> Tensor:
         return self.link(self.raw, x)

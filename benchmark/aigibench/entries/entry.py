@@ -64,8 +64,13 @@ class Entry:
         both = nn.ModuleList([self.detector, self.defense])
         modes = {part: part.training for part in both.modules()}
         home = next((t.device for t in (*both.parameters(), *both.buffers())), device)
+        layout = self.detector.layout
+        laid_out = self.detector.register_forward_pre_hook(
+            lambda _, inputs: tuple(x.to(memory_format=layout) for x in inputs)
+        )
+        devices.keep_freed_memory()
         try:
-            with devices.exact(device), randomness.seeded(0):
+            with laid_out, devices.exact(device), randomness.seeded(0):
                 both.to(device).eval()
                 yield
         finally:

@@ -36,7 +36,8 @@ def fit(
     device: torch.device,
     progress: Progress,
 ) -> None:
-    layout = torch.channels_last if detector.architecture else torch.preserve_format
+    devices.keep_freed_memory()
+    layout = detector.layout
     detector.to(device).to(memory_format=layout)
     trained = {name: p for name, p in detector.named_parameters() if p.requires_grad}
     optimizer = Optimizer(list(trained.values()), recipe)

@@ -1,0 +1,25 @@
+"""A process for the peers, which so run as their users run them: aigibench tunes the allocator."""
+
+import logging
+import multiprocessing
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+Found = TypeVar("Found")
+
+
+def quieten() -> None:
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+
+
+@cache
+def _pool() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), quieten)
+
+
+def call(function: Callable[..., Found], *arguments: Any) -> Found:
+    return _pool().submit(function, *arguments).result()
