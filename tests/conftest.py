@@ -8,6 +8,7 @@ from typing import NamedTuple
 import huggingface_hub.hf_api
 import pytest
 import timm
+import torch
 from huggingface_hub import constants
 from hypothesis import settings
 
@@ -19,6 +20,10 @@ from loopback_hub import Hub
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
+
+# The tests run in parallel, each on one thread, and so do the processes that they start.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 SHARED = Path(os.environ.get("AIGIBENCH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -6,13 +6,17 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 
 import aigibench
+from aigibench import devices
+from aigibench.engine.fast import fold_batch_norms
 
 RUNS = 1000
 
@@ -43,6 +47,20 @@ def _many_runs(folder: Path) -> int:
     return RUNS * len(rows)
 
 
+def _compiling() -> str:
+    """aigibench compiles nothing. This is what that would give on the copy that Square queries."""
+    device, model = devices.choose(None), aigibench.load_model("npr.cifake").requires_grad_(False)
+    x = torch.rand(128, 3, 32, 32, device=device).to(memory_format=torch.channels_last)
+    fold_batch_norms(model.to(device).to(memory_format=torch.channels_last), x)
+    compiled = torch.compile(model, dynamic=True, options={"freezing": True})
+    with torch.no_grad():
+        start = timeit.timeit(lambda: compiled(x).sum().item(), number=1)
+        eager, fast = (
+            min(timeit.repeat(lambda m=m: m(x).sum().item(), number=10)) for m in (model, compiled)
+        )  # type: ignore[misc]
+    return f"{eager / fast:.2f}x after {start:.0f} s of compiling"
+
+
 def measure() -> Iterator[tuple[str, str]]:
     for word in ("--help", "list"):
         yield f"`aigibench {word}`", f"{statistics.median(_cli(word)[0] for _ in range(5)):.2f} s"
@@ -54,3 +72,4 @@ def measure() -> Iterator[tuple[str, str]]:
             flags = ["--model", "npr", "--dataset", "cifake", "--attacks", "worst_case", "-n", n]
             _, memory = _cli("eval", *flags, "--results", Path(folder, str(n)))
             yield f"peak memory, {n:,} images", f"{memory:,.0f} MB"
+    yield "`torch.compile` on the search copy of NPR", _compiling()

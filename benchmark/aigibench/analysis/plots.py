@@ -10,7 +10,8 @@ from aigibench.report.figures import plain
 
 def entry_name(table: pd.DataFrame) -> str:
     model, defense = table.iloc[0][["model", "defense"]]
-    return plain(model if defense == "none" else f"{model}, {defense}")
+    told = defense == "none" or (defense.partition(" ")[0] in model and " + " not in defense)
+    return plain(model if told else f"{model}, {defense}")
 
 
 def accuracy_axis(axes: Any) -> None:

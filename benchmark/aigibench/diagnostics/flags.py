@@ -34,10 +34,8 @@ EXPLANATIONS = {
     "shard": "These figures cover one shard of the images.",
 }
 # These may differ between a run's first images and all of them.
-OF_PREFIX = {
-    *("black-box-beats-white-box", "one-class", "collapsed", "replayed-above-clean"),
-    "format-predicts-label",
-}
+OF_ROWS = {"black-box-beats-white-box", "one-class", "collapsed", "replayed-above-clean"}
+OF_PREFIX = OF_ROWS | {"format-predicts-label"}
 # The trials run once, so what they found is kept.
 OF_TRIALS = {"transfer-beats-white-box", "not-converged", "unbounded-attack-fails"}
 

@@ -116,9 +116,11 @@ class Store:
                 )
 
     def take_over(self, other: "Store") -> None:
-        """Add what another folder knows of the same run. Rows that are here already stay."""
+        """Add what another folder knows of the same run. What is here already stays."""
         theirs = other.existing()
-        self.begin(theirs, origin.read(other.folder, self.run_id))
+        first = not origin.read(self.folder, self.run_id)
+        run = self.begin(theirs, origin.read(other.folder, self.run_id) if first else None)
+        raised = {*run.flags, *flags.OF_TRIALS.intersection(theirs.flags)} - flags.OF_ROWS
         mine = {(row.position, row.attack) for row in self.rows()}
         if new := [r for r in other.rows() if (r.position, r.attack) not in mine]:
             self._write_rows(
@@ -128,7 +130,7 @@ class Store:
             with files.atomic(self._proofs / f"{name}.npz") as scratch:
                 shutil.copyfile(path, scratch)
         for n in sorted({total.n for total in theirs.totals}):
-            self.finish(theirs, n)
+            self.finish(run._replace(flags=sorted(raised)), n)
 
     def begin(self, run: Run, came_from: origin.Origin | None) -> Run:
         """The run as it is stored so far."""

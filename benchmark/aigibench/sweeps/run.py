@@ -42,7 +42,8 @@ def sweep(
     start = first % max(1, len(plan.trainings))  # so that shards train different models first
     outcomes = run_trainings(plan.trainings[start:] + plan.trainings[:start], **usual)
     for group in plan.groups:
-        outcomes += run_group(group, folder, shard=shard, **usual)
+        mine = [entry for entry in group if entry.get("n", first + 1) > first]
+        outcomes += run_group(mine, folder, shard=shard, **usual)
     return outcomes
 
 

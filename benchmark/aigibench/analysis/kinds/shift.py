@@ -47,6 +47,6 @@ def draw(table: pd.DataFrame) -> Figure:
             band = shifts.quantile(0.25), shifts.quantile(0.75)
             axes.fill_between(x, *band, color=style["color"], alpha=0.15, linewidth=0)
             axes.set(title=title, xlabel="L-inf budget (/255)", xticks=[0, 1, 2, 4, 8])
-    line[0].set(ylabel="L2 feature shift\n(mean and quartiles)", ylim=(0, None))
+    line[0].set(ylabel="L2 feature shift\n(mean and quartiles)", yscale="log")
     figures.legend(figure, 3)
     return figure
