@@ -160,3 +160,10 @@ def test_no_image_that_the_library_breaks_is_counted_robust():
     assert 0 < survivors.sum() < len(x)
     result = evaluate(model, dataset=(x, y), eps=eps, protocol="quick", attacks="aa,worst_case")
     assert verdicts(result, "aa") == verdicts(result, "worst_case") == survivors.tolist()
+
+
+def test_carlini_wagner_reaches_further_than_one_round_can():
+    """The boundary is 0.3 away in every value, and 50 steps of 0.01 move a value by about 0.13."""
+    x, y = torch.full((2, 3, 8, 8), 0.5), torch.ones(2)
+    target = aim(Around(Linear(), lambda m, x: 10 * (x.mean((1, 2, 3)) - 0.2)), x, y)
+    assert (target.margin(carlini_wagner(target, kappa=0, rounds=4, steps=50, lr=0.01)) < 0).all()

@@ -9,6 +9,7 @@ import time
 import timeit
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -53,11 +54,12 @@ def _compiling() -> str:
     x = torch.rand(128, 3, 32, 32, device=device).to(memory_format=torch.channels_last)
     fold_batch_norms(model.to(device).to(memory_format=torch.channels_last), x)
     compiled = torch.compile(model, dynamic=True, options={"freezing": True})
-    with torch.no_grad():
-        start = timeit.timeit(lambda: compiled(x).sum().item(), number=1)
-        eager, fast = (
-            min(timeit.repeat(lambda m=m: m(x).sum().item(), number=10)) for m in (model, compiled)
-        )  # type: ignore[misc]
+
+    @torch.no_grad()
+    def seconds(forward: Any, calls: int, repeats: int) -> float:
+        return min(timeit.repeat(lambda: forward(x).sum().item(), number=calls, repeat=repeats))
+
+    start, eager, fast = seconds(compiled, 1, 1), seconds(model, 10, 5), seconds(compiled, 10, 5)
     return f"{eager / fast:.2f}x after {start:.0f} s of compiling"
 
 

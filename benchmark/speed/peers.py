@@ -1,8 +1,9 @@
 """The other libraries' attacks, with the budgets of the `standard` protocol.
 
 Each takes the eager float32 model, images and labels, and returns its images. A library appears for
-the attacks that it has at that budget: the AutoAttack of torchattacks runs 10 steps, not 100, ART's
-is another ensemble, and ART's C&W spends its calls on a line search.
+the attacks that it has at that budget: the AutoAttack of torchattacks runs 10 steps, not 100, and its
+C&W has no search over c and always stops early. ART's AutoAttack is another ensemble, and its C&W
+spends its calls on a line search.
 """
 
 import logging
@@ -111,8 +112,6 @@ PEERS: dict[str, dict[str, Attack]] = {
         "foolbox": of_foolbox(
             foolbox.attacks.L2CarliniWagnerAttack(steps=P.cw.steps, abort_early=False, **_CW), None
         ),
-        # It has no search over c, and stops when its loss rises; that cannot be turned off.
-        "torchattacks": of_torchattacks("CW", kappa=P.cw.kappa, steps=P.cw.rounds * P.cw.steps),
     },
     "fab": {
         "pyautoattack": autoattack("fab-t"),

@@ -22,6 +22,7 @@ UNDEFENDED = {"worst_case": 256, "aa": 256, "pgd": 1000, "cw": 64, "fab": 64, "s
 ROBUST = {"worst_case": 128, "aa": 128, "pgd": 1000, "cw": 128, "fab": 128, "square": 64}
 LARGE = {"worst_case": 8, "pgd": 32}
 CASES = (
+    ("npr.cifake", "cifake", {"worst_case": 1000}),
     ("npr.cifake", "cifake", UNDEFENDED),
     ("smoothcnn.cifake-bounded-at", "cifake", ROBUST),
     ("resnet18.speed", None, LARGE),
@@ -57,7 +58,9 @@ def time_attacks(model: str, dataset: str, sizes: dict[str, int], args: argparse
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", help="the folder for the 224 px rows")
-    parser.add_argument("--only", default="", help="a pattern: MODEL ATTACK, MODEL epoch or limits")
+    parser.add_argument(
+        "--only", default="", help="a pattern: MODEL ATTACK N, MODEL epoch or limits"
+    )
     parser.add_argument("--scale", type=int, default=1, help="times the CIFAKE images; 8 for a GPU")
     parser.add_argument("--patience", type=float, default=2, help="see attacks.peers")
     parser.add_argument("--without-bfloat16", action="store_true", help="as on an older CPU")
@@ -70,7 +73,7 @@ def main() -> None:
     line("model", "attack", "images", "aigibench", "peers", "ratio")
     line(*["---"] * 6)
     for model, dataset, all_sizes in CASES:
-        sizes = {a: n for a, n in all_sizes.items() if re.search(args.only, f"{model} {a}")}
+        sizes = {a: n for a, n in all_sizes.items() if re.search(args.only, f"{model} {a} {n}")}
         if sizes and not dataset and args.large:
             aigibench.train(model.partition(".")[0], args.large, tag="speed", epochs=3)
         if sizes and (dataset or args.large):

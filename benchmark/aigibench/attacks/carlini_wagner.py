@@ -12,7 +12,8 @@ def carlini_wagner(target: Target, *, kappa: float, rounds: int, steps: int, lr:
     """The nearest point found that is wrong by `kappa`, or else the one with the lowest margin.
 
     Minimises |delta|^2 + c * max(margin, -kappa) with Adam in tanh space. The search over c starts
-    from the value that a linear model would need, so it suits any scale of logits.
+    from the value that a linear model would need, so it suits any scale of logits. Until an image
+    has been won, each round goes on from where the last one stopped.
     """
     x = target.x
     margin, gradient = target.gradient(x)
@@ -22,8 +23,9 @@ def carlini_wagner(target: Target, *, kappa: float, rounds: int, steps: int, lr:
     c = torch.where(slope > 0, 8 * (margin + kappa).abs() / slope, 1.0)
     low, high = torch.zeros_like(c), torch.full_like(c, torch.inf)
 
+    w = start = torch.atanh((2 * x - 1) * (1 - 1e-4))
     for _ in range(rounds):
-        w = torch.atanh((2 * x - 1) * (1 - 1e-4))
+        w = torch.where(each(best_distance.isinf()), w, start)
         adam = torch.optim.Adam([w], lr)
         won = torch.zeros_like(c, dtype=torch.bool)
         for step in range(steps):

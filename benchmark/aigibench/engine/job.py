@@ -72,7 +72,11 @@ class Job:
         return Workshop(arena, p, run.seed, searches, self.shelf, crafted_on)
 
     def unit_size(self, shape: Shape) -> int:
-        return max(8, 2 * self.chunks.planned(shape))
+        """Large, so that the last few survivors of many images share their thousands of calls.
+
+        A random defense takes its images one by one, so it gains nothing, and saves more often.
+        """
+        return max(8, (1 if "random" in self.run.flags else 8) * self.chunks.planned(shape))
 
     def units(self, wanted: Sequence[str], positions: Sequence[int] = ()) -> Iterator[Unit]:
         """The run's images, for work of the caller's own. Nothing is stored."""

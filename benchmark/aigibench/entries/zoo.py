@@ -72,7 +72,10 @@ def load(model: str, dataset: str | None, checkpoint: Path | None, defense: str 
         detector = build(architecture, blueprint, f"{model} ({checkpoint.name})")
     elif path:
         card = cards.read(path)
-        if card.notice and path.stem != f"{architecture}.{dataset}":
+        if (
+            card.notice
+            and path.stem.removesuffix(f"-{card.defense}") != f"{architecture}.{dataset}"
+        ):
             log.warning("Using %s. %s", path.stem, card.notice)
         state = checkpoints.fetch(card.weights, path.parent, "Or pass the file with --checkpoint.")
         detector = build(architecture, card, path.stem)
