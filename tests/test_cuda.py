@@ -39,3 +39,14 @@ def test_a_random_defense_is_seeded():
 
 def test_training_gives_weights_that_load_on_the_cpu():
     assert load_model(train("npr", epochs=1))(torch.rand(2, 3, 32, 32)).isfinite().all()
+
+
+def test_the_optional_columns_and_saved_images():
+    x, y = images()
+    settings = {
+        "protocol": "zou",
+        "attacks": "apgd,w10,apgd-w10,pgd+jpeg-75",
+        "save_images": "saved",
+    }
+    result = evaluate(Linear(), dataset=(x, y), **settings)
+    assert verdicts(result, "apgd") == provably_robust(x, y, 0.033).tolist()

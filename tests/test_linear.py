@@ -12,7 +12,7 @@ def test_every_attack_finishes_and_worst_case_is_exact():
     robust = provably_robust(x, y)
     assert 0.35 < robust.float().mean() < 0.65
     result = evaluate(Linear(), dataset=(x, y), protocol="standard")
-    assert list(result.accuracy) == list(columns.ALL)
+    assert list(result.accuracy) == list(columns.DEFAULT)
     for attack in ("worst_case", "pgd", "aa", "adaptive", "fab"):
         assert verdicts(result, attack) == robust.tolist(), attack
     assert verdicts(result, "adapt1") == provably_robust(x, y, 1 / 255).tolist()
@@ -48,7 +48,7 @@ def test_output_shapes_give_the_same_verdicts(shape):
 def test_a_zero_budget_leaves_clean_accuracy():
     result = evaluate(Linear(), dataset=images(), eps=0)
     assert set(result.accuracy.values()) == {result.accuracy["clean"]}
-    assert len(result.accuracy) == len(columns.ALL)
+    assert len(result.accuracy) == len(columns.DEFAULT)
 
 
 @pytest.mark.parametrize("robust_images", [0, 1])
@@ -58,7 +58,7 @@ def test_no_image_or_one_left_to_attack(robust_images):
     keep = torch.cat([(~robust).nonzero()[:6, 0], robust.nonzero()[:robust_images, 0]])
     result = evaluate(Linear(), dataset=(x[keep], y[keep]), protocol="quick")
     assert result.accuracy["worst_case"] == robust_images / len(keep)
-    assert len(result.rows) == len(verdicts(result)) == len(keep) * (len(columns.ALL) + 1)
+    assert len(result.rows) == len(verdicts(result)) == len(keep) * (len(columns.DEFAULT) + 1)
 
 
 def test_no_image_is_right_to_begin_with():

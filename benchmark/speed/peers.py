@@ -1,8 +1,8 @@
 """The other libraries' attacks, with the budgets of the `standard` protocol.
 
-Each takes the eager float32 model, images and labels, and returns its images. A library appears for
-the attacks that it has at that budget: the AutoAttack of torchattacks runs 10 steps, not 100, and its
-C&W has no search over c and always stops early. ART's AutoAttack is another ensemble, and its C&W
+Each takes the eager float32 model, images and labels, and returns its images. A library appears
+for the attacks that it has at that budget. The AutoAttack of torchattacks runs 10 steps, not 100,
+and its C&W has no search over c and stops early. ART's AutoAttack is another ensemble, and its C&W
 spends its calls on a line search.
 """
 

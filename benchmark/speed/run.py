@@ -25,7 +25,7 @@ CASES = (
     ("npr.cifake", "cifake", {"worst_case": 1000}),
     ("npr.cifake", "cifake", UNDEFENDED),
     ("smoothcnn.cifake-bounded-at", "cifake", ROBUST),
-    ("resnet18.speed", None, LARGE),
+    ("cnnspot.speed", None, LARGE),
     ("commfor.speed", None, LARGE),
 )
 EPOCHS = ("npr", 6400), ("smoothcnn", 12800)

@@ -40,6 +40,17 @@ def fold_batch_norms(module: nn.Module, probe: Tensor) -> None:
                 setattr(parent, name, nn.Identity())
 
 
+class _AsConvolution(nn.Linear):
+    """On an AMD processor, torch's convolutions run at twice the rate of its matrix products."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim < 3:
+            return super().forward(x)
+        pixels = x.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
+        output = torch.conv2d(pixels, self.weight[..., None, None], self.bias)
+        return output.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+
 def _with_gradient(forward: Forward, probe: Tensor) -> tuple[Tensor, Tensor]:
     x = probe.clone().requires_grad_()
     with torch.enable_grad():
@@ -74,6 +85,9 @@ def accelerate(detector: Subject) -> tuple[Forward, Forward | None]:
             clone = copy.deepcopy(detector.module).requires_grad_(False)
             fold_batch_norms(clone, probe)
             clone.to(memory_format=torch.channels_last)
+            for layer in clone.modules():
+                if type(layer) is nn.Linear and probe.is_cpu:
+                    layer.__class__ = _AsConvolution
         except Exception:  # not every module can be copied
             pass
         else:
