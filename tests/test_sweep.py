@@ -12,6 +12,8 @@ import torch
 from aigibench import UserError, evaluate, query, sweep
 from aigibench.engine import replayed
 from aigibench.engine.job import Job
+from aigibench.errors import read_toml
+from aigibench.sweeps.plan import expand
 from toys import Around, Linear, images, linear_file, verdicts, write, write_folder
 
 ROWS = """SELECT * EXCLUDE (seconds, score), round(score, 3) FROM images
@@ -152,3 +154,10 @@ def test_running_out_of_memory_halves_the_chunk_and_changes_nothing(caplog):
         evaluate(Linear(), **settings)
     )
     assert caplog.text.count("Memory ran out") == 1
+
+
+def test_the_committed_sweeps_are_valid():
+    folder = Path(__file__).parents[1] / "leaderboards" / "sweeps"
+    plans = {path.stem: expand(read_toml(path), path) for path in folder.glob("*.toml")}
+    entries = [entry for group in plans["trim-table-1"].groups for entry in group]
+    assert len(entries) == 2 * 4 * 9 and len(plans["trim-table-1"].trainings) == 2 * 4 * 5

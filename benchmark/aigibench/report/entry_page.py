@@ -41,7 +41,7 @@ def _provenance(e: Entry, board: Board) -> Table:
         f"L-inf {budget(e['eps'])}, seed {e['seed']}",
         "hardware": e["hardware"],
         "inference": f"{e['inference_ms']:.3g} ms per image",
-        "attacks took": duration(e["seconds"]),
+        "wall time": duration(e["seconds"]),
         "versions": ", ".join(" ".join(pair) for pair in json.loads(e["versions"]).items()),
         "date": f"{e['updated']:%Y-%m-%d}",
         "run": e["run_id"],
