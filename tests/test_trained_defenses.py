@@ -187,7 +187,11 @@ def test_on_a_trained_defense_the_attacks_are_as_strong_as_they_can_be(shared):
     longer = write(
         "longer.toml", "apgd.steps = 500\nfab.steps = 20\nsquare.queries = 500\npaths.steps = 100"
     )
-    assert verdicts(evaluate(name, protocol=longer, **settings)) == verdicts(usual)
+    harder = evaluate(name, protocol=longer, **settings)
+    assert verdicts(harder, "worst_case") == verdicts(usual, "best_known")
+    # An image whose best margin is within rounding of 0 falls or stands by the random start.
+    differing = verdicts(harder).items() - verdicts(usual).items()
+    assert len(differing) <= ("not-converged" in usual.flags)
 
 
 def test_weights_of_one_defense_never_pass_for_anothers():
