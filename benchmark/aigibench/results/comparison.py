@@ -58,8 +58,12 @@ def compare(a: str, b: str, results: str | Path = files.RESULTS) -> Comparison:
     """
     stores = [lookup.find(name, [Path(results).expanduser(), files.PUBLISHED]) for name in (a, b)]
     first, second = runs = [store.existing() for store in stores]
+    names = [f"{run.model} with {run.defense} ({run.run_id[:8]})" for run in runs]
     if first.eps != second.eps or first.protocol_hash != second.protocol_hash:
-        raise UserError("These runs have different protocols or budgets, so they do not compare.")
+        both = " and ".join(
+            f"{name} under {r.protocol}" for name, r in zip(names, runs, strict=True)
+        )
+        raise UserError(f"{both} have different protocols or budgets, so they do not compare.")
     verdicts = []
     for store, run in zip(stores, runs, strict=True):
         rows, sizes = store.rows(), {t.attack: t.n for t in run.totals}
@@ -73,5 +77,4 @@ def compare(a: str, b: str, results: str | Path = files.RESULTS) -> Comparison:
         difference(attack, ((verdicts[0][k], verdicts[1][k]) for k in shared if k[0] == attack))
         for attack in columns.ordered(attack for attack, _ in shared)
     ]
-    names = [f"{run.model} with {run.defense} ({run.run_id[:8]})" for run in runs]
     return Comparison(names[0], names[1], found)
