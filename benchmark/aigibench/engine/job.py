@@ -94,9 +94,9 @@ class Job:
         progress: bool,
     ) -> list[Row]:
         """All of the run's stored rows, after those that were missing are added."""
-        if not gallery and (old := store.finished(self.run, wanted, self.images.n)):
-            self.run = old
-            return store.rows()
+        if not gallery and (found := store.finished(self.run, wanted, self.images.n)):
+            self.run, rows = found
+            return rows
         try:
             workshop = self.check(wanted)
             unit_of = partial(Unit, workshop, self.images.test)
@@ -126,17 +126,15 @@ class Job:
 
     def judge_challenge(self, name: str, candidates: dict[int, Path], store: Store) -> list[Row]:
         """Store a row for each candidate, and keep those that beat `worst_case` as proof."""
-        shapes = self.images.test.shapes
+        shapes, stored = self.images.test.shapes, store.rows()
         known = {
-            r.position: r.pick
-            for r in totals.derived(store.rows())
-            if r.attack == columns.WORST_CASE
+            r.position: r.pick for r in totals.derived(stored) if r.attack == columns.WORST_CASE
         }
 
         def point_of(position: int) -> np.ndarray:
             return challenge.read(candidates[position], shapes[position])
 
-        if not any(row.attack == name for row in store.rows()):
+        if not any(row.attack == name for row in stored):
             units = self.units([columns.CLEAN], list(candidates))
             rows = [row for unit in units for row in challenge.score(unit, name, point_of)]
             lower = [r.position for r in rows if r.in_ball and r.pick < known[r.position]]

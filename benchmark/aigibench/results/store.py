@@ -87,19 +87,17 @@ class Store:
         self._images.mkdir(parents=True, exist_ok=True)
         return FileLock(self._images / ".lock")
 
-    def finished(self, run: Run, wanted: Iterable[str], n: int) -> Run | None:
-        """The stored run, if it has these totals under the same names."""
-        old = self.run()
+    def finished(self, run: Run, wanted: Iterable[str], n: int) -> tuple[Run, list[Row]] | None:
+        """The stored run and its rows, if it has these totals under the same names."""
+        old, needed = self.run(), set(wanted)
         if not old or (old.model, old.defense, old.dataset, old.protocol) != run[1:5]:
             return None
-        stored = {total.attack for total in old.totals if total.n == n}
-        # A file of rows may have been deleted since.
-        rows = self.rows() if stored >= set(wanted) else []
-        if not {t.attack for t in totals.totals(rows + totals.derived(rows), range(n))} >= set(
-            wanted
-        ):
+        if needed - {total.attack for total in old.totals if total.n == n}:
             return None
-        return old._replace(flags=sorted({*run.flags, *set(old.flags) - flags.OF_PREFIX}))
+        rows = self.rows()  # a file of them may have been deleted since
+        if needed - {t.attack for t in totals.totals(rows + totals.derived(rows), range(n))}:
+            return None
+        return old._replace(flags=sorted({*run.flags, *set(old.flags) - flags.OF_PREFIX})), rows
 
     def proofs(self) -> dict[str, Path]:
         """For each challenge, the file of its candidates that beat `worst_case`."""
