@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import logging
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +17,24 @@ IF_PRIVATE = "Check the name, and log in with `hf auth login` if it is private."
 _WORTH_MENTIONING = 10**6  # bytes
 
 
+class Unreachable(UserError):
+    """A file that could not be fetched."""
+
+
+def retried(request: Callable[[], Loaded]) -> Loaded:
+    """For requests that the client does not repeat by itself when the Hub is busy."""
+    from huggingface_hub.errors import HfHubHTTPError
+
+    for seconds in (1, 2, 4, 8, 8):
+        try:
+            return request()
+        except HfHubHTTPError as error:
+            if error.response.status_code not in (429, 500, 502, 503, 504):
+                raise
+        time.sleep(seconds)
+    return request()
+
+
 @contextlib.contextmanager
 def reaching(what: str, way_out: str) -> Iterator[None]:
     """Name the file and the way out when the Hub fails, whichever HTTP library its client uses."""
@@ -25,7 +44,7 @@ def reaching(what: str, way_out: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise UserError(f"Cannot get {what} from the Hub: {cause}\n{way_out}") from error
+        raise Unreachable(f"Cannot get {what} from the Hub: {cause}\n{way_out}") from error
 
 
 def download(
@@ -49,9 +68,10 @@ def download(
     with reaching(f"{repo}/{filename}", way_out):
         cached = hf.try_to_load_from_cache(repo, filename, **where)
         if not isinstance(cached, str):
-            size = hf.get_hf_file_metadata(hf.hf_hub_url(repo, filename, **where)).size or 0
-            if size > _WORTH_MENTIONING:
-                log.warning("Downloading %s/%s (%s).", repo, filename, megabytes(size))
+            with contextlib.suppress(Exception):  # the download tries again, and reports a failure
+                size = hf.get_hf_file_metadata(hf.hf_hub_url(repo, filename, **where)).size or 0
+                if size > _WORTH_MENTIONING:
+                    log.warning("Downloading %s/%s (%s).", repo, filename, megabytes(size))
         if refresh or not isinstance(cached, str):
             cached = str(hf.hf_hub_download(repo, filename, **where))
     path = Path(cached)

@@ -1,6 +1,6 @@
 """A dataset's disjoint splits, each in its fixed order."""
 
-import logging
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,6 @@ from aigibench.data.index import Rules, index
 from aigibench.data.sources import Part, remote, table
 from aigibench.errors import UserError, unknown
 
-log = logging.getLogger(__name__)
-
 
 class Dataset:
     """Splits are indexed, and downloaded, when first used."""
@@ -24,6 +22,7 @@ class Dataset:
     ) -> None:
         known = names.available("dataset")
         copy = files.local_copy(str(name))
+        self.is_own = name not in known
         if name in known:
             self.name, self.spec = str(name), catalog.spec(str(name))
             self.root = Path(data).expanduser() if data else self.spec.bundled_path or copy
@@ -35,7 +34,7 @@ class Dataset:
                 raise unknown("dataset", str(name), known)
             if data:
                 raise UserError("--data is a local copy of a named dataset; drop it or name one.")
-            self.name, self.spec = self.root.resolve().name, catalog.Spec()
+            self.name, self.spec = files.readable(self.root.resolve().name), catalog.Spec()
         spec = self.spec
         self._rules = Rules(
             str(self.root and self.root.resolve()),
@@ -43,9 +42,16 @@ class Dataset:
             spec.large,
             spec.generator,
         )
-        self._parts = []
+        self._parts, passed_over = sources.Found([], [])
         if self.root:
-            self._parts = sources.discover(self.root, self._rules.fake_label, spec.large)
+            self._parts, passed_over = sources.discover(
+                self.root, self._rules.fake_label, spec.large
+            )
+        # How many files the test images do not include, by the reason.
+        self.left_out: Counter[str] = Counter()
+        if passed_over:
+            example = files.readable(passed_over[0])
+            self.left_out[f"are not read as labelled images, such as {example}"] = len(passed_over)
         self._indexed: dict[str, pa.Table] = {}
 
         present = {part.split for part in self._parts} if self.root else set(spec.hub)
@@ -66,7 +72,7 @@ class Dataset:
             return list(table.parts(path, path, self._rules.fake_label))
 
         settings: dict[str, Any] = {"revision": source.revision, "repo_type": "dataset"}
-        way_out = f"With a local copy of {self.name}, pass --data PATH."
+        way_out = f"With a local copy of {self.name}, {remote.LOCAL_COPY}"
         return [
             part
             for file in source.files
@@ -87,25 +93,34 @@ class Dataset:
             self._indexed[split] = order.distinct(
                 found, self._rules.identify(b""), not self.spec.large
             )
+            if split == self._test:
+                self.left_out["are copies of other images"] = len(found) - len(self._indexed[split])
         return self._indexed[split]
 
     @cached_property
     def test(self) -> pa.Table:
-        """The test images that occur in no other split."""
+        """The test images that occur in no other split. A named dataset's are balanced."""
         if self._test is None:
             raise UserError(f"{self.root} has only training images. Add a test or val split.")
         found = self._split(self._test)
-        if self._has_train and not self.spec.large:
-            found = order.without(found, self._ids("train"))
-        if self._has_validation:
-            found = order.without(found, self._ids("validation"))
+        has = {"train": self._has_train and not self.spec.large, "validation": self._has_validation}
+        for split in filter(has.get, has):
+            ids, before = self._ids(split), len(found)
+            found = order.without(found, ids)
+            self.left_out[f"are in the {split} split"] = len(ids)
+            self.left_out[f"are test images that the {split} split has too"] = before - len(found)
         if not len(found):
             raise UserError(f"{self.name} has no test image that is not also used in training.")
-        return order.balanced(found)
+        return self.ordered(found)
 
-    def _tail(self, ordered: pa.Table, share: int) -> pa.Table:
-        """The last `1/share` of a balanced order, in whole pairs."""
-        if len(ordered) < 4:
+    def ordered(self, images: pa.Table) -> pa.Table:
+        found = order.alternating(images) if self.is_own else order.balanced(images)
+        self.left_out["would make one class larger than the other"] += len(images) - len(found)
+        return found
+
+    def _tail(self, images: pa.Table, share: int) -> pa.Table:
+        """The last `1/share` of their balanced order, in whole pairs."""
+        if len(ordered := order.balanced(images)) < 4:
             raise UserError(f"{len(ordered)} images are too few to hold any out for validation.")
         size = min(self.spec.validation_size, max(1, len(ordered) // share // 2) * 2)
         return ordered[len(ordered) - size :]
@@ -113,15 +128,13 @@ class Dataset:
     def _held_out(self) -> pa.Table:
         if self._has_validation:
             return order.balanced(self._split("validation"))[: self.spec.validation_size]
-        return self._tail(order.balanced(self._split("train")), 10)
+        return self._tail(self._split("train"), 10)
 
     def for_calibration(self, test: pa.Table | None = None) -> pa.Table:
         """Validation images. With no other source, they are the end of the test images' order."""
         if self._has_validation or (self._has_train and not self.spec.large):
             return self._held_out()
-        held_out = self._tail(self.test if test is None else test, 4)
-        log.warning("Holding out %d of %s's images for calibration.", len(held_out), self.name)
-        return held_out
+        return self._tail(self.test if test is None else test, 4)
 
     def for_training(self) -> tuple[pa.Table, pa.Table]:
         """Training and validation images. A dataset without splits is all for training."""

@@ -1,8 +1,8 @@
 """From a file's bytes to the 8-bit RGB pixels that a detector is given."""
 
 import io
-import warnings
-from typing import Literal
+from pathlib import Path
+from typing import IO, Literal
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -12,8 +12,6 @@ MAX_PIXELS = 120_000_000
 # A PNG text key, for the input rule that a saved candidate has already been through.
 PREPARED = "aigibench input rule"
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
-
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS rules
 
 
 class BadImage(Exception):
@@ -78,6 +76,21 @@ def _check_size(width: int, height: int) -> None:
         raise BadImage(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels")
 
 
+def pixels_in(file: Path | IO[bytes]) -> int:
+    """As its header says, or 0 if it has none that can be read."""
+    try:
+        with Image.open(file, formats=_FORMATS) as image:
+            return image.width * image.height
+    except Image.DecompressionBombError:
+        return MAX_PIXELS + 1
+    except (OSError, SyntaxError, ValueError):
+        return 0
+
+
+def has_image_header(file: Path | IO[bytes]) -> bool:
+    return pixels_in(file) > 0
+
+
 def decode(content: bytes) -> tuple[Image.Image, str]:
     """The upright RGB image and its file format. Alpha and colour profiles are dropped."""
     if not content:
@@ -100,4 +113,5 @@ def decode(content: bytes) -> tuple[Image.Image, str]:
     elif image.mode in ("I", "F"):
         raise BadImage("it holds 32-bit values, whose range is unknown")
     image.info.pop("transparency", None)
-    return image.convert("RGB"), "JPEG" if file.format == "MPO" else str(file.format)
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    return image, "JPEG" if file.format == "MPO" else str(file.format)

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from aigibench.data.names import label_of, split_of
+from aigibench.data.names import label_of
 
 # As ForenSynths, GenImage and their copies on the Hub spell them.
 _SPELLINGS = {
@@ -33,8 +33,6 @@ def known(origin: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def name_of(origin: str) -> str:
-    """A known generator, or else the first folder that names neither a class nor a split."""
-    free = (
-        f for f in origin.split("/") if label_of(f) is None and not split_of([f]) and f != "data"
-    )
+    """A known generator, or else the first folder that names no class."""
+    free = (folder for folder in origin.split("/") if label_of(folder) is None and folder != "data")
     return known(origin) or next(free, "")

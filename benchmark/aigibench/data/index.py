@@ -2,23 +2,25 @@
 
 import contextlib
 import hashlib
+import os
 import zlib
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from aigibench import files
 from aigibench.data import generators, sources
-from aigibench.data.sources import Entry, Part
+from aigibench.data.sources import ImageRef, Part
 from aigibench.data.sources.base import crc_id
 
+# A path is kept as bytes, since it need not be UTF-8.
 SCHEMA = pa.schema(
-    (name, pa.int64() if kind is int else pa.string())
-    for name, kind in Entry.__annotations__.items()
+    (name, pa.int64() if kind is int else pa.binary() if name == "file" else pa.string())
+    for name, kind in ImageRef.__annotations__.items()
 )
 
 
@@ -46,8 +48,13 @@ def _table(part: Part, rules: Rules) -> pa.Table:
     entries = list(part.entries())
     if rules.generator:
         entries = [e for e in entries if generators.known(e.origin) in (None, rules.generator)]
-    columns = {name: [entry[i] for entry in entries] for i, name in enumerate(Entry._fields)}
-    columns["origin"] = [rules.generator or generators.name_of(entry.origin) for entry in entries]
+    columns: dict[str, list[Any]] = {
+        name: [entry[i] for entry in entries] for i, name in enumerate(ImageRef._fields)
+    }
+    origins = (rules.generator or generators.name_of(entry.origin) for entry in entries)
+    columns["origin"] = list(map(files.readable, origins))
+    columns["name"] = list(map(files.readable, columns["name"]))
+    columns["file"] = list(map(os.fsencode, columns["file"]))
     if not all(columns["id"]):
         for place, content in sources.read(entries):
             columns["id"][place] = rules.identify(content)
@@ -75,5 +82,7 @@ def _code() -> str:
     return content_id(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
-def entries(table: pa.Table) -> list[Entry]:
-    return list(map(Entry._make, zip(*table.to_pydict().values(), strict=True)))
+def entries(table: pa.Table) -> list[ImageRef]:
+    columns = table.to_pydict()
+    columns["file"] = map(os.fsdecode, columns["file"])
+    return list(map(ImageRef._make, zip(*columns.values(), strict=True)))

@@ -1,13 +1,13 @@
 """What folder, file and class names say about label and split. Only whole names count."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 REAL, FAKE = 0, 1
 CLASS_NAMES = ("real", "fake")
 
 _REAL = "real reals nature natural authentic genuine human hum"
-_FAKE = "fake fakes ai artificial synthetic generated ai_generated"
+_FAKE = "fake fakes ai artificial synthetic generated ai_generated deepfake deepfakes"
 _LABELS = dict.fromkeys(_REAL.split(), REAL) | dict.fromkeys(_FAKE.split(), FAKE)
 _SPLITS = {
     "train": "train",
@@ -20,7 +20,6 @@ _SPLITS = {
     "testset": "test",
 }
 _IMAGE = re.compile(r"\.(png|jpe?g|jfif|webp|bmp|tiff?|gif|avif|hei[cf]|p[pg]m)$", re.IGNORECASE)
-_LSUN = {"airplane", "bicycle", "diningtable", "motorbike", "pottedplant", "sofa", "tvmonitor"}
 KNOWN_LABELS = "real/fake, 0_real/1_fake or nature/ai"
 
 
@@ -44,18 +43,10 @@ def split_of_file(name: str) -> str:
     return split_of(re.split(r"[-_.]", name))
 
 
-def splits_of(places: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
-    """The split of each path of folders. Beside LSUN's other classes, `train` is the vehicle."""
-    classes = {place[:i] for place in places for i, name in enumerate(place) if name in _LSUN}
-    return {
-        place: split_of(n for i, n in enumerate(place) if n != "train" or place[:i] not in classes)
-        for place in places
-    }
-
-
 def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 
 
 def is_image(name: str) -> bool:
+    """By its suffix. Such a file is never passed over: if it is no image, it is reported."""
     return bool(_IMAGE.search(name))

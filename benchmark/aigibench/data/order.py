@@ -40,6 +40,12 @@ def balanced(table: pa.Table) -> pa.Table:
     return table.take(np.stack([rows[:each] for rows in classes], axis=1).ravel())
 
 
+def alternating(table: pa.Table) -> pa.Table:
+    """All images: the balanced order, and then the rest of the larger class."""
+    even = balanced(table)
+    return pa.concat_tables([even, without(table, even["id"])])
+
+
 def digest(table: pa.Table) -> str:
     """A hash of the images and their labels, in order."""
     total = hashlib.sha256(table["label"].to_numpy().astype(np.uint8).tobytes())

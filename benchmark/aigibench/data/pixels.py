@@ -1,5 +1,6 @@
 """Decode many images in parallel, with a bounded number in memory."""
 
+import io
 import logging
 import os
 from collections import deque
@@ -11,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from aigibench.data import sources
-from aigibench.data.decode import BadImage, decode
-from aigibench.data.sources import Entry
+from aigibench.data.decode import BadImage, decode, pixels_in
+from aigibench.data.sources import ImageRef
 from aigibench.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,8 @@ Transform = Callable[[Image.Image], np.ndarray]
 
 # Small files decode faster than a thread can be handed them.
 _THREADED_FROM_BYTES = 8192
+# Larger images are decoded one at a time.
+_THREADED_UP_TO_PIXELS = 2**24
 
 
 class Decoded(NamedTuple):
@@ -29,7 +32,7 @@ class Decoded(NamedTuple):
 
 
 def stream(
-    entries: Sequence[Entry], transform: Transform
+    entries: Sequence[ImageRef], transform: Transform
 ) -> Iterator[tuple[int, Decoded | BadImage]]:
     """Each entry's place in `entries` with its pixels or its fault, in no set order."""
 
@@ -44,7 +47,8 @@ def stream(
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[tuple[int, Decoded | BadImage]]] = deque()
         for place, content in sources.read(entries):
-            if len(content) < _THREADED_FROM_BYTES:
+            small = len(content) < _THREADED_FROM_BYTES
+            if small or pixels_in(io.BytesIO(content)) > _THREADED_UP_TO_PIXELS:
                 yield one(place, content)
                 continue
             pending.append(pool.submit(one, place, content))
@@ -66,7 +70,7 @@ def report(faults: Sequence[BadImage], skip: bool) -> None:
     log.warning("Skipped %d of the images:%s", len(faults), listed)
 
 
-def load(entries: Sequence[Entry], transform: Transform) -> list[np.ndarray]:
+def load(entries: Sequence[ImageRef], transform: Transform) -> list[np.ndarray]:
     """The pixels of all entries, in their order."""
     results = dict(stream(entries, transform))
     report([result for result in results.values() if isinstance(result, BadImage)], skip=False)
@@ -74,7 +78,7 @@ def load(entries: Sequence[Entry], transform: Transform) -> list[np.ndarray]:
 
 
 def batches(
-    entries: Sequence[Entry], transform: Transform, limit: int, skip_broken: bool
+    entries: Sequence[ImageRef], transform: Transform, limit: int, skip_broken: bool
 ) -> Iterator[dict[int, np.ndarray]]:
     """Images of one shape at a time, by their place in `entries`. About `limit` bytes are held."""
     held: dict[tuple[int, ...], dict[int, np.ndarray]] = {}

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import zip_longest
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +12,13 @@ from torch import Tensor
 
 from aigibench.data import index, order, pixels
 from aigibench.data.decode import BadImage
-from aigibench.data.sources import Entry
+from aigibench.data.sources import ImageRef
 
 # Decoded images are kept up to this size; the rest are decoded again when their turn comes.
 _KEEP_BYTES = 2**25
 
 Shape = tuple[int, int]
+Item = TypeVar("Item")
 
 
 @dataclass
@@ -24,7 +26,7 @@ class Selection:
     """A prefix of a dataset's order."""
 
     digest: str  # of the whole order, so that a longer prefix is the same run
-    entries: list[Entry]
+    entries: list[ImageRef]
     shapes: list[Shape]
     load: Callable[[Sequence[int]], Tensor]  # positions of one shape -> (N,3,H,W) in [0,1]
     formats: list[str] = field(default_factory=list)
@@ -46,38 +48,44 @@ class Selection:
 
 
 def as_tensor(images: Sequence[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2).contiguous() / 255
+    stacked = torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
+    return stacked.to(torch.float32, memory_format=torch.contiguous_format).div_(255)
+
+
+def _in_turn(real: Sequence[Item], fake: Sequence[Item]) -> list[Item]:
+    return [item for pair in zip_longest(real, fake) for item in pair if item is not None]
 
 
 def select(ordered: pa.Table, n: int, transform: pixels.Transform, skip_broken: bool) -> Selection:
     """The first `n` usable images, or as many as there are. A skipped image yields to its class."""
     labels = ordered["label"].to_numpy()
-    queues = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    quotas = [len(range(turn, n, len(queues))) for turn in range(len(queues))]
-    chosen: list[list[tuple[Entry, Shape, str]]] = [[] for _ in queues]
-    kept: dict[Entry, np.ndarray] = {}
-    room, faults = _KEEP_BYTES, []
-    for queue, quota, good in zip(queues, quotas, chosen, strict=True):
-        while len(queue) and (missing := quota - len(good)):
-            entries, queue = index.entries(ordered.take(queue[:missing])), queue[missing:]
-            found = {}
-            for place, result in pixels.stream(entries, transform):
-                if isinstance(result, BadImage):
-                    faults.append(result)
-                    continue
-                height, width, _ = result.pixels.shape
-                found[place] = entries[place], (height, width), result.format
-                if (room := room - result.pixels.nbytes) > 0:
-                    kept[entries[place]] = result.pixels
-            good += [found[place] for place in sorted(found)]
-            if not skip_broken:
-                break
-    some_of_each = all(good or not quota for good, quota in zip(chosen, quotas, strict=True))
-    pixels.report(faults, skip_broken and some_of_each)
+    queues = [np.flatnonzero(labels == label) for label in (0, 1)]
+    chosen: list[list[tuple[ImageRef, Shape, str]]] = [[], []]
+    kept: dict[ImageRef, np.ndarray] = {}
+    room, faults = _KEEP_BYTES, list[BadImage]()
+    while skip_broken or not faults:
+        usable = ([c] * min(n, len(chosen[c]) + len(queues[c])) for c in (0, 1))
+        wanted = _in_turn(*usable)[:n]
+        missing = [max(0, wanted.count(c) - len(chosen[c])) for c in (0, 1)]
+        if not any(missing):
+            break
+        batch = index.entries(
+            ordered.take(np.concatenate([queues[c][: missing[c]] for c in (0, 1)]))
+        )
+        queues, found = [queues[c][missing[c] :] for c in (0, 1)], {}
+        for place, result in pixels.stream(batch, transform):
+            if isinstance(result, BadImage):
+                faults.append(result)
+                continue
+            height, width, _ = result.pixels.shape
+            found[place] = batch[place], (height, width), result.format
+            if (room := room - result.pixels.nbytes) > 0:
+                kept[batch[place]] = result.pixels
+        for place in sorted(found):
+            chosen[batch[place].label].append(found[place])
+    pixels.report(faults, skip_broken and all(chosen[label] for label in set(labels[:n])))
 
-    rows = list(chain.from_iterable(zip(*chosen, strict=False)))
-    if len(rows) < n:
-        rows += chosen[0][len(chosen[-1]) :][: n % 2]  # the unpaired image of an odd n
+    rows = _in_turn(*chosen)
     entries = [entry for entry, _, _ in rows]
 
     def load(positions: Sequence[int]) -> Tensor:

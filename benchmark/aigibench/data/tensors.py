@@ -6,7 +6,7 @@ import torch
 
 from aigibench.data.index import content_id
 from aigibench.data.selection import Selection
-from aigibench.data.sources import Entry
+from aigibench.data.sources import ImageRef
 from aigibench.errors import UserError, blaming
 
 
@@ -24,7 +24,7 @@ def from_tensors(images: Any, labels: Any) -> Selection:
         raise UserError(f"Give {len(x)} labels, one per image: 0 for real and 1 for fake.")
     x = x.float()
     entries = [
-        Entry(f"image {i}", int(y[i]), "", "", id=content_id(x[i].numpy().tobytes()))
+        ImageRef(f"image {i}", int(y[i]), "", "", id=content_id(x[i].numpy().tobytes()))
         for i in range(len(x))
     ]
     digest = content_id(repr((tuple(x.shape), entries)).encode())

@@ -4,40 +4,45 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from aigibench.data.names import is_image, labels_in, splits_of
+from aigibench.data import layout
+from aigibench.data.names import labels_in
 from aigibench.data.sources import archive, folder, listing, remote, table
-from aigibench.data.sources.base import Entry, Part
+from aigibench.data.sources.base import Found, ImageRef, Part
 from aigibench.errors import UserError
 
-__all__ = ["Entry", "Part", "discover", "read"]
+__all__ = ["Found", "ImageRef", "Part", "discover", "read"]
 
 
-def discover(root: Path, fake_label: str | None, by_crc: bool) -> list[Part]:
+def discover(root: Path, fake_label: str | None, by_crc: bool) -> Found:
     """The parts of a dataset. In a folder, labelled images come first, then tables, then zips."""
     if not root.exists():
         raise UserError(f"{root} does not exist.")
     root = root.resolve()
     if root.is_file() and root.suffix.lower() in listing.SUFFIXES:
-        return list(listing.parts(root, fake_label))
-    files, folders = [root] if root.is_file() else [], []
+        return Found(list(listing.parts(root, fake_label)), [])
+    others, images = [root] if root.is_file() else [], {}
     for here, names in folder.walk(root) if root.is_dir() else ():
-        if any(map(is_image, names)):
-            folders.append(here.relative_to(root).parts)
-        files += [here / name for name in names if not is_image(name)]
+        if found := folder.images_among(here, names):
+            images[here.relative_to(root).parts] = found
+        others += [here / name for name in sorted(set(names).difference(found))]
 
-    found: list[Part] = []
-    if not any(map(labels_in, folders)):
-        tables = [file for file in files if file.suffix.lower() in table.SUFFIXES]
-        zips = [file for file in files if file.suffix.lower() == ".zip"]
-        found = [part for file in tables for part in table.parts(file, root, fake_label)]
-        found = found or [part for file in zips for part in archive.parts(file, by_crc)]
-    found = found or [folder.part(root, *place) for place in splits_of(folders).items()]
-    if not found:
+    if not any(map(labels_in, images)):
+        tables = [file for file in others if file.suffix.lower() in table.SUFFIXES]
+        zips = [file for file in others if file.suffix.lower() == ".zip" and not tables]
+        unpacked = [archive.discover(file, by_crc) for file in zips]
+        parts = [part for file in tables for part in table.parts(file, root, fake_label)]
+        if parts := parts + [part for inside in unpacked for part in inside.parts]:
+            passed_over = [name for names in images.values() for name in names]
+            passed_over += [name for inside in unpacked for name in inside.passed_over]
+            return Found(parts, passed_over + [f.name for f in others if f not in tables + zips])
+    if not images:
         raise UserError(f"Found no images in {root}. Give a folder, zip, Parquet file or CSV list.")
-    return found
+    places = layout.places(images, root)
+    parts = [folder.part(folders, places[folders], names) for folders, names in images.items()]
+    return Found(parts, [file.name for file in others])
 
 
-def read(entries: Sequence[Entry]) -> Iterator[tuple[int, bytes]]:
+def read(entries: Sequence[ImageRef]) -> Iterator[tuple[int, bytes]]:
     """Each entry's place in `entries` and its bytes, in the order that is fastest to read."""
     order = sorted(range(len(entries)), key=lambda i: (entries[i].file, entries[i].row))
     for file, group in groupby(order, key=lambda i: entries[i].file):

@@ -6,45 +6,55 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from aigibench.data.names import is_clutter, is_image, split_of_file, splits_of
-from aigibench.data.sources.base import Entry, Part, crc_id, folder_label, stamp
+from aigibench.data import layout
+from aigibench.data.decode import has_image_header
+from aigibench.data.names import is_clutter, is_image, split_of_file
+from aigibench.data.sources.base import Found, ImageRef, Part, crc_id, stamp
 from aigibench.errors import blaming
 
 # Far above any image within the limit on pixels that people store in a zip.
 MAX_MEMBER_BYTES = 2**30
 
-
-def folders_of(member: zipfile.ZipInfo) -> tuple[str, ...]:
-    return tuple(member.filename.replace("\\", "/").split("/")[:-1])
+Members = list[tuple[zipfile.ZipInfo, layout.Place]]
 
 
-def images(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    return [
-        member
-        for member in archive.infolist()
-        if is_image(member.filename)
-        and not any(map(is_clutter, member.filename.replace("\\", "/").split("/")))
-    ]
+def _path_of(member: zipfile.ZipInfo) -> tuple[str, ...]:
+    return tuple(member.filename.replace("\\", "/").split("/"))
 
 
-def entries(members: list[zipfile.ZipInfo], file: str, by_crc: bool) -> Iterator[Entry]:
-    for member in members:
-        folders = folders_of(member)
+def files_in(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    listed = ((member, _path_of(member)) for member in archive.infolist())
+    return [member for member, path in listed if path[-1] and not any(map(is_clutter, path))]
+
+
+def placed(images: list[zipfile.ZipInfo], file: str) -> Members:
+    places = layout.places({_path_of(member)[:-1] for member in images}, Path(file))
+    return [(member, places[_path_of(member)[:-1]]) for member in images]
+
+
+def entries(members: Members, file: str, by_crc: bool) -> Iterator[ImageRef]:
+    for member, place in members:
         known = crc_id(member.CRC, member.file_size) if by_crc else ""
-        label = folder_label(folders, Path(file))
-        yield Entry(member.filename, label, "/".join(folders), file, member.filename, id=known)
+        yield ImageRef(member.filename, place.label, place.origin, file, member.filename, id=known)
 
 
-def parts(path: Path, by_crc: bool) -> Iterator[Part]:
+def discover(path: Path, by_crc: bool) -> Found:
+    images, others = [], []
     with blaming(f"Cannot read {path}"), zipfile.ZipFile(path) as archive:
-        members = images(archive)
-    splits = splits_of({folders_of(member) for member in members})
-    by_split = defaultdict(list)
-    for member in members:
-        by_split[splits[folders_of(member)] or split_of_file(path.name)].append(member)
-    for split, chosen in by_split.items():
-        listing = partial(entries, chosen, str(path), by_crc)
-        yield Part(f"{path} {split}", split, partial(stamp, path), listing)
+        for member in files_in(archive):
+            if is_image(member.filename) or has_image_header(archive.open(member)):
+                images.append(member)
+            else:
+                others.append(member.filename)
+    by_split: dict[str, Members] = defaultdict(list)
+    for member, place in placed(images, str(path)):
+        by_split[place.split or split_of_file(path.name)].append((member, place))
+    changed = partial(stamp, path)
+    parts = [
+        Part(f"{path} {split}", split, changed, partial(entries, members, str(path), by_crc))
+        for split, members in by_split.items()
+    ]
+    return Found(parts, others)
 
 
 def extract(archive: zipfile.ZipFile, member: str) -> bytes:

@@ -1,15 +1,12 @@
 """What every kind of source hands over."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from aigibench.data.names import KNOWN_LABELS, labels_in
-from aigibench.errors import UserError
 
-
-class Entry(NamedTuple):
+class ImageRef(NamedTuple):
     """One image, and where its bytes are."""
 
     name: str  # for people
@@ -27,7 +24,12 @@ class Part(NamedTuple):
     key: str
     split: str  # "" if the source does not say
     stamp: Callable[[], object]  # changes whenever the images do
-    entries: Callable[[], Iterable[Entry]]
+    entries: Callable[[], Iterable[ImageRef]]
+
+
+class Found(NamedTuple):
+    parts: list[Part]
+    passed_over: list[str]  # the names of files that are in no part
 
 
 def stamp(path: Path | str) -> tuple[int, int, int]:
@@ -42,15 +44,3 @@ def crc_id(crc: int, size: int) -> str:
 
 def size_in(crc_id: str) -> int:
     return int(crc_id[8:], 16)
-
-
-def folder_label(folders: Sequence[str], root: Path) -> int:
-    """The class that the folders below `root` name, or else the one that `root` itself names."""
-    labels = labels_in(folders) or labels_in([root.stem])
-    if len(labels) != 1:
-        problem = "name both classes" if labels else "do not say whether they are real or fake"
-        raise UserError(
-            f"The folders of the images in {root.joinpath(*folders)} {problem}. "
-            f"Name them {KNOWN_LABELS}, or list the images in a CSV file with columns path,label."
-        )
-    return labels.pop()

@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from aigibench.data.decode import has_image_header
+from aigibench.data.layout import Folders, Place
 from aigibench.data.names import is_clutter, is_image
-from aigibench.data.sources.base import Entry, Part, folder_label, stamp
+from aigibench.data.sources.base import ImageRef, Part, stamp
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
@@ -23,19 +25,24 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
         yield here, sorted(name for name in files if not is_clutter(name))
 
 
-def part(root: Path, folders: tuple[str, ...], split: str) -> Part:
-    folder = root.joinpath(*folders)
+def images_among(folder: Path, names: list[str]) -> list[str]:
+    """By suffix, or else by content."""
+    return [
+        name
+        for name in names
+        if is_image(name) or ((folder / name).is_file() and has_image_header(folder / name))
+    ]
 
-    def files() -> list[str]:
-        names = (entry.name for entry in os.scandir(folder) if not entry.is_dir())
-        return sorted(name for name in names if is_image(name) and not is_clutter(name))
 
-    def entries() -> Iterator[Entry]:
-        label, origin = folder_label(folders, root), "/".join(folders)
-        for name in files():
-            yield Entry("/".join((*folders, name)), label, origin, f"{folder}{os.sep}{name}")
+def part(folders: Folders, place: Place, names: list[str]) -> Part:
+    prefix = f"{place.folder}{os.sep}"
 
-    def stamps() -> list[object]:
-        return [(name, stamp(f"{folder}{os.sep}{name}")) for name in files()]
+    def entries() -> Iterator[ImageRef]:
+        label = place.label
+        for name in names:
+            yield ImageRef("/".join((*folders, name)), label, place.origin, prefix + name)
 
-    return Part(str(folder), split, stamps, entries)
+    def stamps() -> object:
+        return place, [(name, stamp(prefix + name)) for name in names]
+
+    return Part(str(place.folder), place.split, stamps, entries)

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 
 from aigibench.data.names import CLASS_NAMES, is_image, label_of, split_of
-from aigibench.data.sources.base import Entry, Part, stamp
+from aigibench.data.sources.base import ImageRef, Part, stamp
 from aigibench.data.sources.labels import meanings
 from aigibench.errors import UserError
 
@@ -84,9 +84,9 @@ def parts(path: Path, fake_label: str | None) -> Iterator[Part]:
         if record.get("split") and not split:
             raise UserError(f"{path} line {line}: the split must be train, val or test.")
         name = file.name if Path(name).is_absolute() else name  # results are shared
-        by_split[split].append(Entry(name, label, record.get("generator", ""), str(file)))
+        by_split[split].append(ImageRef(name, label, record.get("generator", ""), str(file)))
 
-    def stamps(entries: list[Entry]) -> list[object]:
+    def stamps(entries: list[ImageRef]) -> list[object]:
         return [(entry, stamp(entry.file)) for entry in entries]
 
     for split, entries in by_split.items():

@@ -4,15 +4,18 @@ import logging
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from aigibench import files, hub
+from aigibench.data.names import is_image
 from aigibench.data.sources import archive
-from aigibench.data.sources.base import Entry, Part, size_in
+from aigibench.data.sources.base import ImageRef, Part, size_in
 
 log = logging.getLogger(__name__)
 
 PREFIX = "hf://"
-_WAY_OUT = "Try again; fetched images are kept. With a local copy, pass --data PATH."
+LOCAL_COPY = "set AIGIBENCH_DATA to the folder that holds it. `eval` also takes --data PATH."
+_WAY_OUT = f"Try again; fetched images are kept. With a local copy, {LOCAL_COPY}"
 
 
 @contextmanager
@@ -21,7 +24,7 @@ def _opened(url: str) -> Iterator[zipfile.ZipFile]:
 
     with (
         hub.reaching(url.removeprefix(PREFIX), _WAY_OUT),
-        HfFileSystem(skip_instance_cache=True).open(url, block_size=2**17) as file,
+        hub.retried(partial(HfFileSystem(skip_instance_cache=True).open, url, "rb", 2**17)) as file,
         zipfile.ZipFile(file) as opened,
     ):
         yield opened
@@ -30,16 +33,16 @@ def _opened(url: str) -> Iterator[zipfile.ZipFile]:
 def part(repo: str, revision: str, file: str, split: str) -> Part:
     url = f"{PREFIX}datasets/{repo}@{revision}/{file}"
 
-    def entries() -> Iterator[Entry]:
+    def entries() -> Iterator[ImageRef]:
         log.warning("Reading the directory of %s/%s.", repo, file)
         with _opened(url) as opened:
-            members = archive.images(opened)
-        return archive.entries(members, url, by_crc=True)
+            images = [member for member in archive.files_in(opened) if is_image(member.filename)]
+        return archive.entries(archive.placed(images, url), url, by_crc=True)
 
     return Part(url, split, lambda: revision, entries)
 
 
-def read(entries: Sequence[Entry]) -> Iterator[bytes]:
+def read(entries: Sequence[ImageRef]) -> Iterator[bytes]:
     folder = files.cache() / "images"
     absent = {entry.id for entry in entries if not (folder / entry.id).exists()}
     with ExitStack() as stack:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from aigibench.data.names import split_of, split_of_file
-from aigibench.data.sources.base import Entry, Part, stamp
+from aigibench.data.sources.base import ImageRef, Part, stamp
 from aigibench.data.sources.labels import meanings
 from aigibench.errors import UserError, blaming
 
@@ -53,17 +53,18 @@ def parts(path: Path, root: Path, fake_label: str | None) -> Iterator[Part]:
     columns = schema(path).names
     relative = path.relative_to(root).parts or (path.name,)
     folders = relative[:-1]
+    above = "/".join(folder for folder in folders if not split_of([folder]))
 
-    def entries(only: str | None) -> Iterator[Entry]:
+    def entries(only: str | None) -> Iterator[ImageRef]:
         labels = _text(path, "label")
         meaning = meanings(labels, fake_label, path)
         generators = _text(path, "generator") if "generator" in columns else None
         splits = _text(path, "split") if only is not None else None
         for row, label in enumerate(labels):
             if splits is None or splits[row] == only:
-                origin = generators[row] if generators else "/".join(folders)
+                origin = generators[row] if generators else above
                 name = f"{'/'.join(relative)} row {row}"
-                yield Entry(name, meaning[label], origin, str(path), row=row)
+                yield ImageRef(name, meaning[label], origin, str(path), row=row)
 
     changed = partial(stamp, path)
     if "split" in columns:
