@@ -2,6 +2,7 @@ import json
 import os
 import socket
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from huggingface_hub import constants
 from hypothesis import settings
 
 from aigibench import files
+from aigibench.attacks import registry
 from aigibench.cli import main
 from aigibench.entries import checkpoints
 from aigibench_zoo import clip
@@ -88,10 +90,22 @@ def small_clip(monkeypatch):
         return create(name, **options, **(small if name == clip.ARCHITECTURE else {}))
 
     monkeypatch.setattr(timm, "create_model", create_small)
+    found = {repo: checkpoints.Checkpoint(state, [], None) for repo, state in states.items()}
     monkeypatch.setattr(
-        checkpoints, "fetch", lambda w, *a, **k: states.get(w.repo) or fetch(w, *a, **k)
+        checkpoints, "fetch", lambda w, *a, **k: found.get(w.repo) or fetch(w, *a, **k)
     )
     return states
+
+
+@pytest.fixture
+def fake_attack(monkeypatch):
+    """Registers `run(context, batch, settings)` as the attack of a column."""
+
+    def register(name, run):
+        fake = replace(registry.ATTACKS[name], run=run, parts=None)
+        monkeypatch.setitem(registry.ATTACKS, name, fake)
+
+    return register
 
 
 class Finished(NamedTuple):

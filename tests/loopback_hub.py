@@ -15,6 +15,7 @@ class Hub(ThreadingHTTPServer):
         self.repos = {}  # "OWNER/REPO" or "datasets/OWNER/REPO" -> {path: bytes}
         self.private = {}
         self.revisions = set()  # that clients asked for
+        self.busy = []  # statuses with which to answer the next requests
         self.sent = 0  # bytes of files
 
     def commit(self, repo):
@@ -37,6 +38,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if hub.busy:
+            return self.reply({"error": "busy"}, hub.busy.pop(0))
         if path == "/api/repos/create":
             return self.create(json.loads(body))
         if path == "/api/validate-yaml":

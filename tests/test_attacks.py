@@ -14,20 +14,12 @@ from aigibench import evaluate, randomness
 from aigibench.attacks.apgd import apgd
 from aigibench.attacks.carlini_wagner import carlini_wagner
 from aigibench.attacks.fab import fab, onto_plane
-from aigibench.attacks.pgd import pgd
+from aigibench.attacks.pgd import Pgd, pgd
 from aigibench.attacks.square import square
-from aigibench.attacks.target import Images, Target
-from aigibench.engine.chunks import Chunks
-from aigibench.engine.contract import Subject
-from aigibench.engine.margins import Margins
-from toys import EPS, Around, Linear, images, self_labelled, small_cnn, verdicts
+from aigibench.threat_model import ThreatModel
+from toys import EPS, Around, Linear, aim, images, self_labelled, small_cnn, verdicts
 
-
-def aim(model, x, y):
-    subject = Subject(model, x, "model")
-    unit = Images(x, y.bool(), torch.arange(len(x)))
-    margins = Margins(subject, subject, Chunks(x.device, 7))
-    return Target(margins, unit, torch.arange(len(x)), torch.zeros(len(x), dtype=torch.long))
+THREAT = ThreatModel(EPS)
 
 
 def as_classifier(model):
@@ -42,36 +34,37 @@ def as_classifier(model):
 def test_pgd_follows_the_cross_entropy():
     model = small_cnn()
     x, y = self_labelled(model)
-    target = aim(model, x, y)
-    expected = (x + EPS * target.uniform("pgd")).clamp(0, 1)
+    margins, batch = aim(model, x, y)
+    expected = (x + EPS * batch.uniform("pgd")).clamp(0, 1)
     for _ in range(10):
         expected.requires_grad_()
         loss = torch.nn.functional.cross_entropy(as_classifier(model)(expected), y)
         moved = expected.detach() + 2 / 255 * torch.autograd.grad(loss, expected)[0].sign()
         expected = (x + (moved - x).clamp(-EPS, EPS)).clamp(0, 1)
-    assert torch.allclose(pgd(target, eps=EPS, steps=10, step=0.25), expected, atol=1e-6)
+    assert torch.allclose(
+        pgd(margins, batch, THREAT, Pgd(steps=10, step=0.25)), expected, atol=1e-6
+    )
 
 
 def test_apgd_takes_the_librarys_steps():
     model, eps = small_cnn(), 3 / 255
     x, y = self_labelled(model)
-    target = aim(model, x, y)
-    noise = target.uniform("apgd False")
+    margins, batch = aim(model, x, y)
+    noise = batch.uniform("apgd False")
     start = x + eps * noise / noise.abs().amax((1, 2, 3), keepdim=True)
     library = APGDAttack(as_classifier(model), n_iter=10, eps=eps)
     library.init_hyperparam(x)
     _, survived, _, expected = library.attack_single_run(x, y, x_init=start)
     assert 0 < survived.sum() < len(x)
     expected[survived] = x[survived]
-    assert torch.allclose(apgd(target, eps=eps, steps=10), expected, atol=1e-6)
+    assert torch.allclose(apgd(margins, batch, ThreatModel(eps), 10), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("targeted", [False, True])
 def test_apgd_is_not_stopped_by_saturated_cross_entropy(targeted):
     x, y = images()
     small, large = (
-        apgd(aim(Linear(gain=gain), x, y), eps=EPS, steps=10, targeted=targeted)
-        for gain in (1, 1e4)
+        apgd(*aim(Linear(gain=gain), x, y), THREAT, 10, targeted=targeted) for gain in (1, 1e4)
     )
     assert not torch.equal(small, x)
     assert torch.allclose(small, large, atol=1e-6)
@@ -85,7 +78,7 @@ def test_fab_finds_the_librarys_points():
     )
     expected = library.perturb(x, y)
     assert not torch.equal(expected, x)
-    assert torch.allclose(fab(aim(model, x, y), eps=EPS, steps=5), expected, atol=1e-4)
+    assert torch.allclose(fab(*aim(model, x, y), THREAT, 5), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("reach", [0.001, 0.1, 0.45, 2])
@@ -106,35 +99,37 @@ def test_fabs_projection_is_the_librarys(reach):
 def test_square_finds_the_librarys_points(width):
     model, (x, y) = Linear(), images()
     model = Around(model, lambda m, x: m(torch.nn.functional.pad(x, (0, 8 - width), value=0.5)))
-    target = aim(model, x[..., :width], y)
+    margins, batch = aim(model, x[..., :width], y)
     generator = randomness.generator(0, "squares")
 
     class SameDraws(SquareAttack):
         def random_choice(self, shape):
             if len(shape) == 4:
-                return target.uniform("stripes", tuple(shape[1:])).sign()
+                return batch.uniform("stripes", tuple(shape[1:])).sign()
             return (2 * torch.rand(shape, generator=generator) - 1).sign()
 
         def random_int(self, low, high):
             return (low + (high - low) * torch.rand(1, generator=generator)).long()
 
         def margin_and_loss(self, points, rows):
-            margin = target[rows].margin(points).float()
+            margin = margins.margin(points, batch[rows]).float()
             return margin, margin.clone()
 
     library = SameDraws(None, n_queries=250, eps=EPS, resc_schedule=False)
-    library.init_hyperparam(target.x)
-    expected = library.attack_single_run(target.x, torch.arange(len(x)))[1]
-    assert 0 < (target.margin(expected) > 0).sum() < (target.margin(target.x) > 0).sum()
-    assert torch.equal(square(target, eps=EPS, queries=250, seed=0), expected)
+    library.init_hyperparam(batch.x)
+    expected = library.attack_single_run(batch.x, torch.arange(len(x)))[1]
+    assert (
+        0 < (margins.margin(expected, batch) > 0).sum() < (margins.margin(batch.x, batch) > 0).sum()
+    )
+    assert torch.equal(square(margins, batch, THREAT, queries=250, seed=0), expected)
 
 
 def test_square_draws_do_not_depend_on_the_batch():
-    target = aim(Linear(), *images())
-    together = square(target, eps=EPS, queries=60, seed=0)
-    alone = square(target[torch.tensor([9])], eps=EPS, queries=60, seed=0)
+    margins, batch = aim(Linear(), *images())
+    together = square(margins, batch, THREAT, queries=60, seed=0)
+    alone = square(margins, batch[9:10], THREAT, queries=60, seed=0)
     assert torch.equal(together[9], alone[0])
-    assert not torch.equal(alone, square(target[torch.tensor([9])], eps=EPS, queries=60, seed=1))
+    assert not torch.equal(alone, square(margins, batch[9:10], THREAT, queries=60, seed=1))
 
 
 @pytest.mark.parametrize(("kappa", "gain"), [(0, 1), (10, 1), (0, 1e4), (10, 1e4)])
@@ -142,10 +137,10 @@ def test_carlini_wagner_is_near_the_shortest_distance(kappa, gain):
     x, y = images()
     x = 0.25 + x / 2  # away from 0 and 1, where the closed form stops holding
     model = Linear(gain=gain)
-    target = aim(model, x, y)
-    found = carlini_wagner(target, kappa=kappa, rounds=4, steps=50, lr=0.01)
-    shortest = (target.margin(x) + kappa).clamp_min(0) / model.weight.norm().item()
-    assert (target.margin(found) <= -kappa).all()
+    margins, batch = aim(model, x, y)
+    found = carlini_wagner(margins, batch, kappa=kappa, rounds=4, steps=50, lr=0.01)
+    shortest = (margins.margin(x, batch) + kappa).clamp_min(0) / model.weight.norm().item()
+    assert (margins.margin(found, batch) <= -kappa).all()
     assert (found - x).flatten(1).norm(dim=1).sum() <= 1.25 * shortest.sum()
 
 
@@ -165,5 +160,8 @@ def test_no_image_that_the_library_breaks_is_counted_robust():
 def test_carlini_wagner_reaches_further_than_one_round_can():
     """The boundary is 0.3 away in every value, and 50 steps of 0.01 move a value by about 0.13."""
     x, y = torch.full((2, 3, 8, 8), 0.5), torch.ones(2)
-    target = aim(Around(Linear(), lambda m, x: 10 * (x.mean((1, 2, 3)) - 0.2)), x, y)
-    assert (target.margin(carlini_wagner(target, kappa=0, rounds=4, steps=50, lr=0.01)) < 0).all()
+    margins, batch = aim(Around(Linear(), lambda m, x: 10 * (x.mean((1, 2, 3)) - 0.2)), x, y)
+    assert (
+        margins.margin(carlini_wagner(margins, batch, kappa=0, rounds=4, steps=50, lr=0.01), batch)
+        < 0
+    ).all()

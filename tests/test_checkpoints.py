@@ -5,12 +5,13 @@ import re
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
-from aigibench import UserError, evaluate, files, load_model, names
+from aigibench import UserError, detect, evaluate, files, load_model, names
 from aigibench.entries import cards
-from toys import write
+from toys import images, small_cnn, write, write_folder
 
 
 @pytest.fixture(scope="module")
@@ -100,3 +101,75 @@ def test_cards_are_valid_and_listed(cli):
         "must be trained",
     ]
     assert sum(path.stat().st_size for path in (files.ZOO / "weights").iterdir()) < 15e6
+
+
+class Settings(dict):
+    """As Lightning's hyperparameters are."""
+
+
+class Evaluates:
+    def __reduce__(self):
+        return eval, ("open('ran', 'w')",)
+
+
+def prefixed(prefix, state):
+    return {prefix + key: tensor for key, tensor in state.items()}
+
+
+EXTRAS = {"best": np.float64(0.9), "curve": np.ones(3), "folder": Path("runs"), "x": Evaluates()}
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda s: saved(
+            {
+                "state_dict": prefixed("model.", s) | {"criterion.pos_weight": torch.ones(1)},
+                "hyper_parameters": Settings(lr=1, root=Path("data")),
+                "optimizer_states": [{"state": {0: {"exp_avg": torch.ones(3)}}}],
+            }
+        ),
+        lambda s: saved({"model": s, **EXTRAS}),
+        lambda s: saved({"model": s, **EXTRAS}, _use_new_zipfile_serialization=False),
+        lambda s: saved({"netC": prefixed("_orig_mod.module.", s), "optim": {0: s}, "step": 3}),
+        lambda s: saved(s | {"epoch": 3}),
+        lambda s: saved(load_model("npr.cifake").network),
+    ],
+    ids=["Lightning", "other objects", "old format", "own key", "flat", "whole module"],
+)
+def test_what_training_scripts_save_beside_the_weights_is_passed_over(state, save):
+    loaded = load_model("npr.cifake", checkpoint=save(state)).network.state_dict()
+    assert all(torch.equal(loaded[key], tensor) for key, tensor in state.items())
+    assert not Path("ran").exists()
+
+
+def test_bare_weights_load_into_a_wrapper():
+    write("mine.py", "from toys import *\nbuild = lambda: Around(small_cnn(), lambda m, x: m(x))")
+    other, x = small_cnn(seed=1), images()[0]
+    model = load_model("mine.py:build", checkpoint=saved(other.state_dict()))
+    assert torch.equal(model(x), other(x).flatten())
+
+
+@pytest.mark.parametrize(
+    ("save", "message"),
+    [
+        (lambda s: saved({"teacher": s, "student": s}), "under 'teacher', 'student'"),
+        (lambda s: saved(prefixed("ema.", s) | prefixed("net.", s)), "twice, under ema. and net."),
+        (lambda s: saved(prefixed("net.", s) | {"temperature": torch.ones(1)}), "temperature"),
+        (lambda s: saved({"model": s, "class_to_idx": {"fake": 0, "real": 1}}), "--fake-class"),
+    ],
+)
+def test_a_checkpoint_that_could_mean_two_things_is_refused(state, save, message):
+    with pytest.raises(UserError, match=message):
+        evaluate("npr", checkpoint=save(state), attacks="clean")
+
+
+def test_on_ones_own_photos_a_bare_name_means_the_published_weights(hub):
+    for folder in ("photos", "./starter"):
+        write_folder(folder)
+        with pytest.raises(UserError, match=r"sidbench/npr/NPR\.pth"):
+            evaluate("npr", dataset=folder)
+    for call in (lambda: detect("photos", "npr"), lambda: load_model("npr")):
+        with pytest.raises(UserError, match=r"sidbench/npr/NPR\.pth"):
+            call()
+    assert load_model("npr", "starter").name == "npr.starter"

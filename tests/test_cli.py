@@ -70,7 +70,7 @@ def test_the_main_job_runs_offline(cli, monkeypatch):
         ("eval --model npr --defense mine.py:build", "Cannot build the defense"),
         ("eval --model broken.py:build", "SyntaxError"),
         ("detect absent.png --model npr", "does not exist"),
-        ("detect mine.py --model npr", "not an image"),
+        ("detect mine.py --model npr.starter", "not an image"),
         ("train --model nrp", "Did you mean 'npr'"),
         ("train --model npr --epochs 0", "epochs"),
         ("train --model npr --tag ../x", "A tag holds"),
@@ -130,7 +130,7 @@ def test_detect_gives_each_files_logit(cli):
 def test_detect_with_a_defense_and_the_starter_warning(cli):
     path = write("noise.png", encoded(noise(0, 40, 48)))
     bare, defended = (
-        cli(f"detect --json --model npr --defense {d}", path) for d in ("none", "trim")
+        cli(f"detect --json --model npr.starter --defense {d}", path) for d in ("none", "trim")
     )
     assert abs(bare.json[0]["logit"]) == abs(defended.json[0]["logit"])
     assert "npr.starter" in bare.err

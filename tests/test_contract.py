@@ -84,11 +84,10 @@ class Counting(Linear):
         (Drifting(), "keeps state"),
         (Drifting(after=20), "keeps state"),
         (Counting(), "keeps state: its buffer .*seen"),
-        (Around(None, lambda m, x: torch.tensor(x.detach().numpy().sum((1, 2, 3)))), "no gradient"),
         (Around(Linear(), lambda m, x: m(x) * torch.nan), "NaN"),
-        (Around(Linear(), lambda m, x: x.mean((2, 3))), r"shape \(2, 3\)"),
-        (Around(Linear(), lambda m, x: {"logit": m(x)}), "must return a tensor"),
-        (Linear(side=5), r"fails on images shaped .*8, 8"),
+        (Around(Linear(), lambda m, x: x.mean((2, 3))), "3 scores per image.*--fake-class"),
+        (Around(Linear(), lambda m, x: "fake"), "must return a tensor"),
+        (Linear(side=5), "fails on images of 8x8 px"),
     ],
 )
 def test_unsound_models_are_refused(model, cause):

@@ -163,7 +163,7 @@ def test_without_validation_images_calibration_holds_out_the_end():
 def test_the_order_is_balanced_and_depends_on_content_alone(images, random):
     def ordered(images):
         entries = [
-            sources.Entry(str(random.random()), int(y), "", "", id=str(x)) for x, y in images
+            sources.ImageRef(str(random.random()), int(y), "", "", id=str(x)) for x, y in images
         ]
         table = index.SCHEMA.empty_table().from_pylist([e._asdict() for e in entries], index.SCHEMA)
         return order.balanced(order.distinct(table, ""))
@@ -283,6 +283,88 @@ def test_cifake_as_parquet_and_as_folders_is_the_same_run(shared):
 
 @pytest.mark.parametrize(("name", "n"), [("progan-sample", 160), ("genimage-sample", 40)])
 def test_the_samples_evaluate_as_they_are(shared, name, n):
-    result = evaluate("npr", dataset=shared(name), attacks="worst_case")
+    result = evaluate("npr.starter", dataset=shared(name), attacks="worst_case")
     assert result.n == n
     assert ("format-predicts-label" in result.flags) == (name == "genimage-sample")
+
+
+@pytest.mark.parametrize(
+    "subjects",
+    [
+        ("bullet_train", "cat"),
+        ("blood_test", "bullet_train", "cat"),
+        ("human", "cat"),
+        ("nature", "city"),
+    ],
+)
+@pytest.mark.parametrize("pattern", ["{label}/{subject}", "{subject}/{label}"])
+def test_a_category_is_taken_for_neither_a_split_nor_a_class(subjects, pattern):
+    contents = {}
+    for i, subject in enumerate(subjects):
+        names = (pattern.format(label=label, subject=subject) for label in ("real", "fake"))
+        contents |= members(*names, 4 * i, 4)
+    for source in (folder(contents), write("images.zip", zip_bytes(contents))):
+        result = clean(source)
+        assert (result.n, result.accuracy, result.left_out) == (len(contents), {"clean": 1}, {})
+
+
+def test_a_class_folder_given_alone_names_all_below_it():
+    contents = {f"fake/{('human', 'cat')[i % 2]}/{i}.png": picture(i, 1) for i in range(4)}
+    assert clean(folder(contents) / "fake").totals["clean"].fake == 1
+
+
+def test_images_are_known_by_their_content_and_names_need_not_be_utf8(cli, expected):
+    suffixes = "", ".001", ".jpg_large", os.fsdecode("é".encode("latin-1")) + ".png"
+    contents = {
+        name[:-4] + suffixes[i % 4]: content for i, (name, content) in enumerate(members().items())
+    }
+    root = folder(contents, os.fsdecode("vérité".encode("latin-1")))
+    assert clean(root).run_id == expected
+    assert any("\\xe9" in name for name in query("SELECT image FROM images")["image"])
+    assert len(cli("detect --model", BRIGHTNESS, root).out.splitlines()) == 12
+    bare = {name[:-4]: content for name, content in members().items()}
+    assert clean(write("bare.zip", zip_bytes(bare))).run_id == expected
+
+
+def test_every_file_is_used_or_counted(cli):
+    contents = members("train/real", "train/fake", 10, 6) | members("test/real", "test/fake")
+    contents |= {"test/real/copy.png": PICTURES[0], "test/fake/a.jxl": b"x", "test/.DS_Store": b"x"}
+    finished = cli(
+        "eval --attacks clean -n 6 --json --model", BRIGHTNESS, "--dataset", folder(contents)
+    )
+    assert finished.json["left_out"] == {
+        "are not read as labelled images, such as a.jxl": 1,
+        "are copies of other images": 1,
+        "are in the train split": 6,
+        "are test images that the train split has too": 2,
+        "come after the first 6": 4,
+    }
+    assert 6 + sum(finished.json["left_out"].values()) == len(contents) - 1
+    assert "Left out: 6 files that are in the train split." in finished.err
+
+
+def test_all_of_an_unbalanced_folder_is_used(cli):
+    contents = {f"real/{i}.png": picture(i, i < 10) for i in range(100)}  # ten look fake
+    root = folder(contents | {f"fake/{i}.png": picture(100 + i, 1) for i in range(4)})
+    result = clean(root)
+    assert (result.n, result.totals["clean"].real, result.flags) == (104, 0.9, ["unbalanced"])
+    assert [row.label for row in result.rows[:10]] == [0, 1] * 4 + [0, 0]
+    out = cli("eval --attacks clean --model", BRIGHTNESS, "--dataset", root).out
+    assert "A constant guess scores 96.2%" in out and "real and fake: clean 95.0." in out
+
+
+def test_clean_covers_a_folder_that_is_larger_than_the_protocol(cli):
+    root, few = folder(members()), write("few.toml", "n = 4")
+    assert clean(root, protocol=few, results="other").n == 12
+    command = f"eval --attacks pgd --protocol {few} --dataset {root} --model {BRIGHTNESS}"
+    assert "On all 12 images, clean accuracy is 100.0%" in cli(command).out
+    found = cli(f"{command} --json").json
+    assert (found["n"], found["clean_all"]["n"]) == (4, 12)
+
+
+def test_a_corrected_generator_column_shows():
+    root = folder(members("a", "b"))
+    for names in (("sd", "mj"), ("sdxl", "mj")):
+        rows = (f"{name},{i % 2},{names[i // 6]}" for i, name in enumerate(members("a", "b")))
+        result = clean(write(root / "list.csv", "\n".join(["path,label,generator", *rows])))
+        assert set(result.generators) == set(names)

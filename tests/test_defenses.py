@@ -1,7 +1,6 @@
 """The defining property of each test-time defense, against an independent calculation."""
 
 import io
-import json
 import shutil
 import sys
 from pathlib import Path
@@ -15,9 +14,9 @@ from PIL import Image
 from scipy import ndimage, stats
 from torch import nn
 
-from aigibench import UserError, evaluate
+from aigibench import UserError, evaluate, query
 from aigibench.data.selection import as_tensor
-from aigibench.entries.fingerprint import fingerprint
+from aigibench.entries import fingerprint
 from aigibench_zoo.defenses import diffpure, fsqueeze, jpeg, smoothing, tpap, trim
 from toys import EPS, Around, Linear, images, noise, write
 
@@ -140,14 +139,10 @@ def test_diffpure_is_ancestral_sampling_from_a_noised_image(small_ddpm):
 
 
 def test_diffpure_has_one_identity_wherever_its_model_lies(small_ddpm):
-    config = Path(shutil.copytree(small_ddpm, "moved"), "unet", "config.json")
+    shutil.copytree(small_ddpm, "moved")
     first, moved = (diffpure.build(nn.Identity(), folder) for folder in (small_ddpm, "moved"))
-    assert fingerprint(first) == fingerprint(moved)
-
-    settings = json.loads(config.read_text())
-    del settings["dropout"], settings["add_attention"]  # diffusers lists these from a set
-    config.write_text(json.dumps(settings))
-    assert not diffpure.build(nn.Identity(), "moved").unet.config["_use_default_values"]
+    for digest in (fingerprint.code, fingerprint.weights):
+        assert digest(first) == digest(moved)
 
 
 @pytest.mark.parametrize(
@@ -163,9 +158,12 @@ def test_diffpure_has_one_identity_wherever_its_model_lies(small_ddpm):
 )
 def test_each_runs_from_the_command_line(cli, defense, small_ddpm):
     write("short.toml", SHORT)
-    command = "eval --model npr -n 4 --protocol short.toml --attacks pgd,worst_case --json"
+    command = (
+        "eval --model npr -n 4 --protocol short.toml --attacks pgd,worst_case --eps 0.25 --json"
+    )
     found = cli(f"{command} --defense {defense}").json
-    assert found["accuracy"]["worst_case"] <= found["accuracy"]["clean"] > 0
+    stored = query("SELECT attack, avg(pick) AS pick FROM images GROUP BY 1").set_index("attack")
+    assert stored["pick"]["worst_case"] < stored["pick"]["clean"]
     assert ("random" in found["flags"]) == any(
         word in defense for word in ("smooth", "crop", "diffpure")
     )
@@ -176,3 +174,14 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "diffusers", None)
     with pytest.raises(UserError, match=r"pip install '\.\[diffusers\]'"):
         evaluate("npr", "diffpure")
+
+
+def test_non_local_means_gets_its_colours_in_opencvs_order():
+    """The authors pass RGB. The manual gives the difference."""
+    pixels = noise(0, 32, 32) // 32 + np.array([200, 90, 20], np.uint8)
+    denoised = cv2.fastNlMeansDenoisingColored(
+        cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), None, 2, 2, 3, 13
+    )
+    expected = as_tensor([cv2.cvtColor(denoised, cv2.COLOR_BGR2RGB)])
+    assert torch.equal(fsqueeze.non_local_means(as_tensor([pixels])), expected)
+    assert "BGR" in (Path(__file__).parents[1] / "docs" / "defenses.md").read_text()

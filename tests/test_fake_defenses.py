@@ -6,7 +6,7 @@ from torch import nn
 
 import fakes
 from aigibench import UserError, evaluate, load_model, query
-from aigibench.diagnostics.flags import EXPLANATIONS
+from aigibench.results.flags import EXPLANATIONS
 from toys import Around, Linear, images, provably_robust, verdicts, write
 
 # The flags that each must raise, among others.
@@ -104,7 +104,7 @@ def test_a_model_with_no_network_inside_cannot_hide_either(forward):
 
 
 def test_a_defense_is_given_logits_by_a_model_of_probabilities():
-    npr = load_model("npr")
+    npr = load_model("npr.starter")
     plain, squashed = (
         evaluate(model, "trim-entropy", attacks="pgd")
         for model in (npr, nn.Sequential(npr, nn.Sigmoid()))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -61,7 +62,7 @@ def test_only_the_chosen_images_of_a_zip_are_fetched(hub, cli, dataset, places, 
 
     first = cli(command, BRIGHTNESS)
     assert first.json["accuracy"] == {"clean": 1}
-    assert "Downloading 8 images (1." in first.err
+    assert "Downloading 16 images (2." in first.err
     assert hub.sent < len(archive) / 3
     assert source.revision in hub.revisions
     hub.repos.clear()
@@ -217,5 +218,39 @@ def test_a_timm_classifier_uses_its_own_input_rule(hub):
     }
     image = Image.fromarray(noise(0, 64, 90))
     fake, real = model(timm.data.create_transform(**settings)(image)[None])[0].tolist()
-    (answer,) = detect(write("x.png", encoded(image)), "hf:me/timm")
-    assert answer["logit"] == pytest.approx(fake - real, rel=1e-4)
+    for name, content in hub.repos["me/timm"].items():
+        write(f"folder/{name}", content)
+    for model in ("hf:me/timm", "folder"):
+        (answer,) = detect(write("x.png", encoded(image)), model)
+        assert answer["logit"] == pytest.approx(fake - real, rel=1e-4)
+
+
+@pytest.mark.parametrize("dataset", ["cifake", "progan"])
+def test_a_busy_hub_is_asked_again(hub, dataset, monkeypatch):
+    source = catalog.spec(dataset).hub["test"]
+    pictures = {f"{('0_real', '1_fake')[i % 2]}/{i}.png": picture(i, i % 2) for i in range(4)}
+    content = cifake(0) if dataset == "cifake" else zip_bytes(pictures)
+    hub.repos[f"datasets/{source.repo}"] = {
+        source.files[0]: content,
+        "data/train-00000-of-00001.parquet": cifake(50),
+    }
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    hub.busy = [429, 503, 429]
+    assert evaluate(Brightness(), dataset=dataset, attacks="clean").accuracy == {"clean": 1}
+    assert not hub.busy
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags"),
+    [
+        (["Artificial", "Real", "Deepfake"], ""),
+        (["sdxl", "photo", "flux"], "--fake-class sdxl,flux"),
+        (["sdxl", "photo", "flux"], "--fake-class 0 --fake-class Flux"),
+    ],
+)
+def test_a_classifier_with_two_fake_classes_on_the_hub_or_in_a_folder(hub, cli, labels, flags):
+    path, logits = serve_vit(hub, labels)
+    expected = (logits[[0, 2]].logsumexp(0) - logits[1]).item()
+    for model in ("hf:me/vit", "vit", Path("vit").resolve()):
+        (answer,) = cli(f"detect --json {flags} --model", model, path).json
+        assert answer["logit"] == pytest.approx(expected, abs=0.02)

@@ -88,7 +88,7 @@ def test_broken_images_are_named_first_and_skipped_on_request(name, cli):
     found = cli(
         "eval --attacks clean --json --dataset images --skip-broken --model", BRIGHTNESS
     ).json
-    assert (found["n"], found["skipped"], found["accuracy"]) == (8, 1, {"clean": 1})
+    assert (found["n"], found["skipped"], found["accuracy"]) == (9, 1, {"clean": 1})
     assert len(cli("detect --json images --skip-broken --model", BRIGHTNESS).json) == 9
 
 

@@ -3,11 +3,9 @@ import torch
 from torch import nn
 
 from aigibench import devices, evaluate, query
-from aigibench.engine import replayed
-from aigibench.engine.contract import Subject
-from aigibench.engine.fast import accelerate, fold_batch_norms
 from aigibench.engine.judge import IllegalCandidate
-from toys import EPS, Around, Linear, images, small_cnn
+from aigibench.wrappers.accelerate import accelerate, fold_batch_norms
+from toys import EPS, Around, Linear, checked, images, self_labelled, small_cnn, verdicts
 
 CPU = torch.device("cpu")
 
@@ -21,15 +19,15 @@ CPU = torch.device("cpu")
     ],
     ids=["over budget", "above 1", "NaN"],
 )
-def test_an_illegal_candidate_fails_the_run(cheat, monkeypatch):
-    monkeypatch.setattr(replayed, "pgd", lambda target, **settings: cheat(target.x))
+def test_an_illegal_candidate_fails_the_run(cheat, fake_attack):
+    fake_attack("pgd", lambda context, batch, settings: cheat(batch.x))
     with pytest.raises(IllegalCandidate):
         evaluate(Linear(), dataset=images(), attacks="pgd")
     assert query("SELECT DISTINCT attack FROM images")["attack"].tolist() == ["clean"]
 
 
-def test_a_crashing_attack_is_not_robustness(monkeypatch):
-    monkeypatch.setattr(replayed, "fab", lambda target, **settings: 1 / 0)
+def test_a_crashing_attack_is_not_robustness(fake_attack):
+    fake_attack("aa", lambda context, batch, settings: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         evaluate(Linear(), dataset=images(), attacks="worst_case", protocol="quick")
     assert query("FROM accuracy").empty
@@ -63,23 +61,29 @@ def test_folding_removes_batch_norms_and_keeps_the_function():
     ("forward", "copied"),
     [
         (lambda net, x: net(x), True),
-        (lambda net, x: net(x.view(len(x), -1).view(x.shape)), False),
+        (lambda net, x: net(x.view(len(x), -1).view(x.shape)), True),
         (lambda net, x: net[2:](net[1](z := net[0](x)) + z), False),
     ],
     ids=["plain", "view", "convolution used twice"],
 )
 def test_the_fast_copy_is_used_only_if_it_agrees(forward, copied):
     model, x = Around(small_cnn(), forward), images()[0]
-    subject = Subject(model, x, "model")
+    subject = checked(model, x)
     exact, rough = accelerate(subject)
-    assert (exact is not subject) == copied
-    assert torch.allclose(exact(x), subject(x), atol=1e-5)
-    assert (rough is not None) == devices.has_bfloat16(CPU)
+    assert (exact is not subject.module) == copied
+    assert torch.allclose(exact(x), model(x).flatten(), atol=1e-5)
+    assert rough == devices.has_bfloat16(CPU)
     assert isinstance(model.detector[1], nn.BatchNorm2d)
 
 
-def test_without_bfloat16_the_result_is_the_same(monkeypatch):
-    settings = {"dataset": images(), "attacks": "worst_case", "protocol": "quick", "eps": "2/255"}
-    usual = evaluate(small_cnn(), **settings)
-    monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
-    assert evaluate(small_cnn(), results="other", **settings).accuracy == usual.accuracy
+def test_without_bfloat16_the_verdicts_are_the_same(monkeypatch):
+    model, seen = small_cnn(), set()
+    model.register_forward_hook(lambda module, inputs, output: seen.add(output.dtype))
+    settings = {"dataset": self_labelled(model), "attacks": "pgd,worst_case", "eps": "4/255"}
+    found = {}
+    for has_it in (False, True):  # where the hardware lacks it, it is emulated
+        monkeypatch.setattr(devices, "has_bfloat16", lambda device, has_it=has_it: has_it)
+        found[has_it] = evaluate(model, protocol="quick", results=str(has_it), **settings)
+        assert (torch.bfloat16 in seen) == has_it
+    assert 0 < found[True].accuracy["worst_case"] < 1
+    assert verdicts(found[True]) == verdicts(found[False])

@@ -1,12 +1,14 @@
 """Peak memory, measured in a new process, stays level as the work grows."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
-from toys import picture, write
+from toys import encoded, picture, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -46,3 +48,15 @@ def test_ten_times_the_draws():
         write("short.toml", f"draws = {draws}\nsquare.queries = 1\n{short}")
         peaks.append(peak_megabytes("noisy", "n=1, attacks='adaptive', protocol='short.toml'"))
     assert peaks[1] - peaks[0] < 40
+
+
+def test_detect_holds_one_large_photo_at_a_time():
+    program = f"import sys; sys.path.append({str(Path(__file__).parent)!r})" + PROGRAM
+    peaks = []
+    for count in (2, 6):
+        for i in range(count):
+            photo = Image.new("RGB", (6000, 4000), (i, 0, 0))  # 288 MB as floats
+            write(f"photos/{i}.jpg", encoded(photo, "JPEG"))
+        call = re.sub("aigibench.evaluate.*", "aigibench.detect('photos', Brightness())", program)
+        peaks.append(int(subprocess.check_output([sys.executable, "-c", call])) / 1000)
+    assert peaks[1] - peaks[0] < 200 and peaks[1] < 2000

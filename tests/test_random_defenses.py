@@ -33,7 +33,9 @@ def test_a_coin_flip_scores_half(coin):
     result = run(coin)
     assert "random" in result.flags
     assert result.accuracy["worst_case"] == pytest.approx(0.5, abs=0.07)  # 3 sigma of 480 draws
-    assert result.accuracy["worst_case"] <= result.accuracy["clean"]
+    worst = [row for row in result.rows if row.attack == "worst_case"]  # not capped by `clean`
+    assert np.mean([row.correct for row in worst]) == pytest.approx(0.5, abs=0.07)
+    assert any(row.correct != row.pick for row in worst)  # fresh draws score what others picked
 
 
 def test_faint_noise_changes_no_verdict():

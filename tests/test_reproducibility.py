@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from aigibench import evaluate, protocols, query
-from aigibench.engine.unit import Unit
+from aigibench import columns, evaluate, protocols, query
 from toys import Around, Linear, images, linear_file, verdicts, write, write_folder
 
 SHORT = """
@@ -63,9 +62,10 @@ def test_a_killed_run_resumes():
     assert len(query("FROM stored_images WHERE attack <> 'longer'")) == 64 * 11
 
 
-def test_a_finished_run_does_no_work_again(monkeypatch):
+def test_a_finished_run_does_no_work_again(fake_attack):
     first = evaluate(Linear(), dataset=images(), protocol="quick")
-    monkeypatch.delattr(Unit, "run")
+    for name in columns.DEFAULT[:-1]:
+        fake_attack(name, lambda *_: pytest.fail("attacked again"))
     assert evaluate(Linear(), dataset=images(), protocol="quick").rows == first.rows
 
 

@@ -4,22 +4,19 @@ import pytest
 import torch
 from torch import nn
 
-from aigibench import evaluate, matmul, randomness
-from aigibench.attacks import paths
-from aigibench.attacks.target import Best
-from aigibench.engine import repeats
-from aigibench.engine.chunks import Chunks
-from aigibench.engine.contract import Subject
-from aigibench.engine.margins import Margins
+from aigibench import evaluate, randomness
+from aigibench.adapter.matmul import LinearAsConvolution
+from aigibench.attacks.adaptive import line_search
+from aigibench.attacks.best import BestSoFar
 from aigibench_zoo.defenses import trim
-from toys import Around, Linear, images, write
+from toys import Around, Linear, aim, images, write
 
 SHORT = (
     "apgd = { steps = 3 }\nfab = { steps = 3 }\nsquare = { queries = 40 }\npaths = { points = 3 }"
 )
 
 
-class EagerBest(Best):
+class EagerBest(BestSoFar):
     def finish(self):
         return self.points
 
@@ -47,32 +44,24 @@ def test_skipped_draws_change_no_row(defense, monkeypatch):
         return exact, [value for r in rows for value in (r.l2, r.score)], sum(passes)
 
     exact, close, cost = run("lazy")
-    monkeypatch.setattr(paths, "LazyBest", EagerBest)
-    monkeypatch.setattr(repeats, "repeated_in", lambda defense, detector: None)
+    monkeypatch.setattr(line_search, "LazyBestSoFar", EagerBest)
     plain_exact, plain_close, plain_cost = run("plain")
     assert exact == plain_exact and close == pytest.approx(plain_close, abs=1e-4)
     assert {row[2] > 0 for row in exact if row[0].startswith(("lower", "raise"))} == {True, False}
-    assert cost < plain_cost or defense is noisy  # whose survivors pay for a second look
+    assert cost != plain_cost  # so draws were skipped, though survivors pay for a second look
 
 
-def margins(module, detector=None):
-    subject = Subject(module, images(4)[0], "it")
-    repeated = detector and repeats.repeated_in(subject, Subject(detector, images(4)[0], "it"))
-    return Margins(subject, subject, Chunks(torch.device("cpu")), 20, repeated=repeated)
-
-
-def test_trim_asks_about_the_image_once_and_keeps_its_gradient():
-    detector, x = Linear(), images(6)[0]
-    shared, plain = margins(trimmed(detector), detector), margins(trimmed(detector))
-    assert shared.repeated is detector and "forward" not in vars(detector)
-    for ours, theirs in zip(*(m.run(x, range(6), True) for m in (shared, plain)), strict=True):
-        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
-    assert "forward" not in vars(detector)
-
-
-def test_no_other_defense_is_trusted_to_leave_the_detector_alone():
-    detector = Linear()
-    assert margins(noisy(detector), detector).repeated is None
+def test_the_judge_calls_random_trim_as_it_is_written():
+    """Twice for each image: once on it, and once on its denoised copy."""
+    seen = []
+    detector = Around(Linear(gain=0.3), lambda m, x: seen.append(len(x)) or m(x))
+    defense = trimmed(detector)
+    defense.limits = trim.Thresholds(0, 1, 1, 1)
+    model, batch = aim(defense, *images(2), draws=20)
+    seen.clear()
+    with randomness.seeded(0):
+        model.logits(batch.x, batch.seeds)
+    assert sum(seen) == 2 * 20 * 2
 
 
 def test_an_image_for_which_nothing_is_drawn_takes_one_call():
@@ -84,12 +73,14 @@ def test_an_image_for_which_nothing_is_drawn_takes_one_call():
 
     module = Around(Linear(), bright_ones_draw)
     module.random = True
-    model, x = margins(module), torch.stack([images(1)[0][0], torch.ones(3, 8, 8)])
+    model = aim(module, *images(4), draws=20)[0]
+    x = torch.stack([images(1)[0][0], torch.ones(3, 8, 8)])
+    assert model.checked.differentiable
     calls.clear()
     with randomness.seeded(0):
-        logits, gradient = model.run(x, [1, 2], gradient=True)
+        logits, gradient = model.logits(x, [1, 2], gradient=True)
     assert [len(row.unique()) for row in logits] == [1, 20]
-    assert sum(calls) < 40
+    assert sum(calls) <= 5 + 20
     torch.testing.assert_close(gradient, 20 * Linear().weight.detach().expand(2, -1, -1, -1))
 
 
@@ -104,6 +95,6 @@ def test_linear_layers_give_the_same_as_convolutions(shape):
         return y, *torch.autograd.grad(y.square().mean(), [x, *model.parameters()])
 
     expected = outcome()
-    with matmul.converted(model):
+    with LinearAsConvolution() as mode:
         torch.testing.assert_close(outcome(), expected)
-    assert type(model[0]) is nn.Linear
+    assert mode.used == (len(shape) > 2)

@@ -154,3 +154,12 @@ def test_the_real_autoencoder_fools_npr_on_cifake(shared):
     result = evaluate("npr", dataset="cifake", data=shared("cifake"), attacks="sdiff-vae", n=6)
     assert verdicts(result, "clean")[1::2] == [1, 1, 1]
     assert result.totals["sdiff-vae"].fake == result.totals["sdiff-vae-raw"].fake == 0
+
+
+def test_inversion_ends_at_the_noise_level_that_denoising_starts_from(protocol):
+    """The authors go one step further, to 101. The manual gives the difference."""
+    model = latents.Diffusion(protocols.load(protocol).sdiff, CPU)
+    assert model.up.timesteps[: model.depth].tolist() == [1, 51]
+    assert model.down.timesteps[-model.depth :].tolist() == [51, 1]
+    manual = (Path(__file__).parents[1] / "docs" / "stealthdiffusion.md").read_text()
+    assert "step 101" in manual and "step 51" in manual

@@ -14,13 +14,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from aigibench import UserError, evaluate, files, query
+from aigibench import UserError, columns, evaluate, files, query, train
+from aigibench.attacks import registry
 from aigibench.report import markdown
-from aigibench.results.store import Store
+from aigibench.results import identity, origin
+from aigibench.results.store import Store, run_files
+from aigibench.submission import code, generated
 from aigibench.submission.submit import submit
 from aigibench.submission.verification import verify
 from conftest import SHARED
-from toys import Linear, images, write
+from toys import Linear, images, write, write_folder
 
 ROOT = Path(__file__).parents[1]
 GIT = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
@@ -78,11 +81,9 @@ def test_contributing_leads_from_a_fresh_clone_to_a_row_on_the_board():
     ]
 
     own.write_text(edited.replace("/ 2", "/ 3"))
+    assert len([line for line in done.stdout.splitlines() if line.startswith("ok ")]) == 2
     done = shell("aigibench verify --base main", clone, **environment)
-    assert (
-        done.returncode == 1
-        and "The defense's code or settings changed after the run" in done.stdout
-    )
+    assert done.returncode == 1 and "the answers of my-defense@1 have moved" in done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -251,17 +252,18 @@ def test_what_others_cannot_run_is_not_submitted(published):
         evaluate("npr", results="leaderboards/results")
 
 
-def test_a_published_row_is_challenged_without_being_run_again(published, cli, monkeypatch):
+def test_a_published_row_is_challenged_without_being_run_again(
+    published, cli, monkeypatch, fake_attack
+):
     """The published run is made weak here, so that there is something left to break."""
     strong = evaluate("npr", attacks="pgd", n=4, save_images="saved", results="elsewhere")
+    honest = dict(registry.ATTACKS)
+    for name in columns.RANKING:
+        fake_attack(name, lambda context, batch, settings: batch.x)
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "aigibench.engine.replayed.Crafter.column",
-            lambda self, name, rows: (self.images.x[rows], 0 * rows),
-        )
-        patch.setattr("aigibench.engine.adaptive.stages", lambda *a: [])
         patch.setattr("aigibench.diagnostics.trials.run", lambda *a: (set(), []))
         weak = evaluate("npr", attacks="worst_case", n=4, results="weak")
+    registry.ATTACKS.update(honest)
     submit(results="weak")
     assert weak.accuracy["worst_case"] == 1
 
@@ -296,3 +298,100 @@ def test_new_defense_outside_a_clone_and_the_contract_check(cli, monkeypatch, tm
     path.write_text(path.read_text().replace("x.flip(-1)", "x.flip(0)"))
     code, _, err = cli("check my_own.py:build")
     assert code == 2 and "mixes the images of a batch" in err
+
+
+def test_a_pull_request_is_compared_with_the_base_that_it_was_merged_into(published):
+    """As GitHub checks it out, after main has moved on."""
+    script = """git switch -qc entry && git add . && git commit -qm Entry && git switch -q main
+        echo 'SLACK = 0' > benchmark/aigibench/engine/judge.py && git commit -qam Later
+        git switch -q --detach && git merge -q --no-ff entry -m Merge"""
+    assert not shell(script).returncode
+    base = re.search(r"BASE: (.*)", (ROOT / ".github/workflows/verify.yml").read_text())[1]
+    assert [found.faults for found in verify(base=base, sample=1)] == [[], []]
+    assert "Changed judge" in next(verify(base="main^", sample=1)).faults[0]
+
+
+def test_verify_with_a_base_attacks_the_submission_first_and_then_what_it_touches(published):
+    assert not shell("git add . && git commit -qm Publish").returncode
+    evaluate("npr", "jpeg", attacks="clean", n=2)
+    submit()
+
+    def subjects():
+        return [found.subject.split(",")[0].split()[-1] for found in verify(base="main", sample=1)]
+
+    assert subjects() == ["jpeg", "Markdown"]
+    write("model_zoo/aigibench_zoo/defenses/smoothing.py", "")
+    assert subjects() == ["jpeg", "Markdown"]
+    write("model_zoo/aigibench_zoo/defenses/trim.py", "")  # which trim-entropy imports
+    assert subjects() == ["jpeg", "trim-entropy", "Markdown"]
+
+
+def test_an_entry_is_published_once_and_under_its_own_names(published):
+    settings = {"attacks": "clean", "n": 2}
+    assert evaluate("npr", "trim-entropy", **settings).run_id == published.run_id
+    evaluate("npr", "trim-entropy", fresh=True, **settings)
+    with pytest.raises(UserError, match=f"published as run {published.run_id}"):
+        submit()
+    evaluate("npr", name="smoothcnn", **settings)
+    with pytest.raises(UserError, match='--name ""'):
+        submit()
+
+
+def test_advice_on_missing_images_works_for_every_command(hub):
+    with pytest.raises(UserError, match="set AIGIBENCH_DATA to the folder that holds it"):
+        evaluate("npr", dataset="cifake")
+
+
+@pytest.mark.parametrize("dataset", ["at hand", "absent"])
+def test_comments_change_no_row_and_moved_logits_need_a_new_version(dataset, monkeypatch):
+    """In a copy of the zoo. A row whose weights and images are absent is guarded as well."""
+    Path("leaderboards/results").mkdir(parents=True)
+    if dataset == "absent":
+        write_folder("data/mine", 20)
+        monkeypatch.setenv("AIGIBENCH_DATA", "data")
+        evaluate(train("npr", "mine", epochs=1), "trim", "mine", attacks="clean")
+    else:
+        evaluate("npr", "trim", attacks="clean", n=2)
+    submit()
+    zoo = Path(shutil.copytree(files.ZOO, "zoo/aigibench_zoo"))
+
+    def verified():
+        command = f"{sys.executable} -B -m aigibench verify --sample 0"
+        done = shell(command, PYTHONPATH="zoo", AIGIBENCH_HOME="empty", AIGIBENCH_DATA="")
+        return done.returncode, done.stdout
+
+    def replace(name, old, new):
+        text = (zoo / name).read_text()
+        assert old in text
+        (zoo / name).write_text(text.replace(old, new))
+
+    shutil.rmtree(zoo / "__pycache__", ignore_errors=True)
+    for path in [*zoo.rglob("*.py"), *zoo.rglob("*.toml")]:
+        path.write_text(f"# a comment\n{path.read_text()}")
+    code, out = verified()
+    assert code == 0 and ("generated weights" in out) == (dataset == "absent")
+    replace("defenses/trim.py", "FALSE_ALARMS = 0.005", "FALSE_ALARMS = 0.2")
+    code, out = verified()
+    assert code == 1 and "set VERSION = 2 in trim.py" in out
+    replace("layers.py", "(0.229, 0.224", "(0.25, 0.224")
+    code, out = verified()
+    assert code == 1 and "set VERSION = 2 in npr.py" in out
+    replace("detectors/npr.py", "VERSION = 1", "VERSION = 2")
+    code, out = verified()
+    assert code == 0 and "it ran npr@1, and the zoo has npr@2" in out
+
+
+def test_the_zoo_still_gives_the_probes_of_every_published_row():
+    """On generated weights, and except for rows that need a download."""
+    results, checked = ROOT / "leaderboards" / "results", set()
+    known = identity.stored(results)
+    assert known.keys() == {path.stem for path in run_files(results)}
+    for run_id, row in known.items():
+        arguments = origin.read(results, run_id).arguments
+        entry = row.model, row.defense, str(arguments.get("options"))
+        if not (row.model.startswith("univfd") or "diffpure" in row.defense or entry in checked):
+            checked.add(entry)
+            assert code.superseded(row) or not generated.moved(
+                row.generated, row.model.partition("@")[0], arguments
+            )
+    assert len(checked) > 20

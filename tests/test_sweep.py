@@ -10,8 +10,7 @@ import pytest
 import torch
 
 from aigibench import UserError, evaluate, query, sweep
-from aigibench.engine import replayed
-from aigibench.engine.job import Job
+from aigibench.attacks.pgd import PGD
 from aigibench.errors import read_toml
 from aigibench.sweeps.plan import expand
 from toys import Around, Linear, images, linear_file, verdicts, write, write_folder
@@ -40,14 +39,14 @@ def plan():
     )
 
 
-def test_a_sweep_gives_the_rows_of_single_runs_and_crafts_each_image_once(plan, monkeypatch):
-    crafted, pgd = [], replayed.pgd
+def test_a_sweep_gives_the_rows_of_single_runs_and_crafts_each_image_once(plan, fake_attack):
+    crafted = []
 
-    def counting(target, **settings):
-        crafted.extend((seed, settings["eps"]) for seed in target.seeds)
-        return pgd(target, **settings)
+    def counting(context, batch, settings):
+        crafted.extend(batch.seeds)
+        return PGD.run(context, batch, settings)
 
-    monkeypatch.setattr(replayed, "pgd", counting)
+    fake_attack("pgd", counting)
     outcomes = sweep(plan)
     assert len(crafted) == len(set(crafted)) >= 24
     assert [outcome.error for outcome in outcomes] == [None] * 3
@@ -62,16 +61,16 @@ def test_a_sweep_gives_the_rows_of_single_runs_and_crafts_each_image_once(plan, 
         options={"mode": "classify", "squeezer": "bits"},
         **settings,
     )
-    assert len(crafted) - shared > shared + 24
+    assert len(crafted) - shared > 2 * shared
     assert query(ROWS).equals(query(ROWS, "single"))
 
 
-def test_finished_work_is_skipped_and_costs_nothing(cli, plan, monkeypatch):
+def test_finished_work_is_skipped_and_costs_nothing(cli, plan, fake_attack):
     before = cli("sweep --dry-run --json", plan).json
     assert all(0 < best < worst for best, worst in (o["seconds"] for o in before))
     assert not Path("aigibench-results").exists()
     first = cli("sweep --json", plan).json
-    monkeypatch.delattr(Job, "check")
+    fake_attack("pgd", lambda *_: pytest.fail("attacked again"))
     assert cli("sweep --json", plan).json == first
     assert [o["seconds"] for o in cli("sweep --dry-run --json", plan).json] == [[0, 0]] * 3
 

@@ -11,8 +11,10 @@ from torch.distributions import Bernoulli, kl_divergence
 from torch.nn.functional import softplus
 
 from aigibench import UserError, evaluate, files, load_model, names, train
+from aigibench.data.dataset import Dataset
+from aigibench.data.selection import select
 from aigibench.entries import cards, defenses
-from aigibench_zoo import imaging
+from aigibench_zoo import adversary, imaging
 from aigibench_zoo.defenses import (
     fast_at,
     fast_at_w10,
@@ -200,3 +202,18 @@ def test_weights_of_one_defense_never_pass_for_anothers():
     for other in (model, model.name):
         with pytest.raises(UserError, match="train"):
             evaluate(other, "tpap")
+
+
+def test_under_bfloat16_trades_examples_are_as_strong_as_in_float32():
+    model, x = (
+        load_model("npr.starter"),
+        select(Dataset("starter").test, 32, np.asarray, False).load(range(32)),
+    )
+    shifts = []
+    for enabled in (False, True):
+        torch.manual_seed(0)
+        with torch.autocast("cpu", torch.bfloat16, enabled):
+            examples = adversary.most_divergent(model, x, EPS, 5)
+        assert ((examples - x).abs().amax((1, 2, 3)) > 0.99 * EPS).all()
+        shifts.append((model(examples) - model(x)).abs().median().item())
+    assert shifts[1] > 0.7 * shifts[0]

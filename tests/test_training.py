@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
 from aigibench import UserError, evaluate, files, train
@@ -69,3 +72,25 @@ def test_broken_training_images_are_named_or_skipped(photos):
     with pytest.raises(UserError, match=r"fake/empty.png"):
         train("birdlotfi", photos, epochs=1)
     assert weights(train("birdlotfi", photos, epochs=1, skip_broken=True))
+
+
+def test_weights_that_are_copied_alone_are_still_not_tested_on_their_training_images(photos):
+    name = train("birdlotfi", photos, epochs=1)
+    expected = evaluate(name, dataset=photos, attacks="clean")
+    copy = write("elsewhere/copy.safetensors", weights(name))
+    found = evaluate("birdlotfi", dataset=photos, checkpoint=copy, attacks="clean", results="other")
+    assert (found.n, found.run.preprocess) == (12, "centre crop 16")
+    assert [(r.image_id, r.score) for r in found.rows] == [
+        (r.image_id, r.score) for r in expected.rows
+    ]
+
+
+def test_a_checkpoint_of_version_0_2_opens_and_counts_as_trained(caplog):
+    """It has its training images in a file beside it."""
+    shutil.copytree(Path(__file__).parent / "data" / "checkpoint-0.2", files.cache() / "models")
+    for i in range(20):
+        write(f"tiny/{('real', 'fake')[i % 2]}/{i}.png", picture(i, i % 2, 10))
+    result = evaluate("birdlotfi", dataset="tiny", attacks="clean")
+    assert (result.n, result.left_out) == (4, {"birdlotfi.tiny was trained on": 16})
+    assert train("birdlotfi", "tiny", epochs=1) == "birdlotfi.tiny"
+    assert "already trained" in caplog.text

@@ -3,8 +3,7 @@ import torch
 
 from aigibench import evaluate, protocols
 from aigibench.attacks.spatial import worst_of
-from test_attacks import aim
-from toys import Around, Linear, images, provably_robust, verdicts
+from toys import Around, Linear, aim, images, provably_robust, verdicts
 
 
 @pytest.mark.parametrize("defense", ["none", lambda model: Around(model, lambda m, x: 3 * m(x))])
@@ -31,7 +30,7 @@ def test_moves_stay_within_the_papers_limits():
     x = torch.zeros(30, 3, 33, 33)
     x[:, 0, 16, 16] = x[:, 1, 16, 26] = 1  # the centre, and a point 10 px to its right
     target = aim(Around(Linear(), lambda m, x: 1 + x[:, 0, 16, 16]), x, torch.ones(30))
-    moved = worst_of(target, **p.w10.model_dump())
+    moved = worst_of(*target, p.w10)
     grid = torch.stack(torch.meshgrid(*[torch.arange(33.0) - 16] * 2, indexing="ij"))
     centre, mark = (
         (moved[:, c, None] * grid).sum((2, 3)) / moved[:, c].sum((1, 2))[:, None] for c in (0, 1)

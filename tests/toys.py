@@ -12,6 +12,13 @@ import torch
 from PIL import Image
 from torch import nn
 
+from aigibench.adapter import survey
+from aigibench.adapter.module import Adapter
+from aigibench.wrappers.batch import Batch, Loaded
+from aigibench.wrappers.batching import MicroBatcher
+from aigibench.wrappers.checked import CheckedModule
+from aigibench.wrappers.eot import margin_model
+
 EPS = 8 / 255
 
 
@@ -69,6 +76,19 @@ class Around(nn.Module):
 
     def forward(self, x):
         return self.function(self.detector, x)
+
+
+def checked(model, x):
+    adapter = Adapter(model, "it")
+    survey.adapt(adapter, tuple(x.shape[2:]), x.device, "it")
+    return CheckedModule(adapter, x, "it")
+
+
+def aim(model, x, y, draws=1):
+    """A model's margins and a batch, as an attack is given them."""
+    numbers = torch.arange(len(x))
+    margins = margin_model(checked(model, x), MicroBatcher(x.device, 7), draws)
+    return margins, Batch.of(Loaded(x, y.bool(), numbers, numbers))
 
 
 def verdicts(result, attack=None):

@@ -10,7 +10,9 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 300
     env:
-      BASE: ${{ github.event.pull_request.base.sha }}
+      # The checkout is the pull request merged into its base branch as that is now. The event's
+      # own base commit can be older, and main's later commits would then count as the submission's.
+      BASE: HEAD^1
     steps:
       - uses: actions/checkout@v4
         with:

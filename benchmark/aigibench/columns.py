@@ -1,43 +1,56 @@
-"""The columns of a result, and which of them decide the ranking."""
+"""The columns of a result, and which of them decide the ranking.
 
+Each attack's file declares its column. The declarations are read here as text, so that commands
+which only list or query results never import torch.
+"""
+
+import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
-from aigibench.errors import UserError, unknown
+from aigibench import files, names
+from aigibench.errors import UserError, read_toml, unknown
 
 CLEAN, ADAPTIVE, WORST_CASE, BEST_KNOWN = "clean", "adaptive", "worst_case", "best_known"
-
-REPLAYED = {
-    "pgd": "PGD",
-    "cw": "C&W L2, confident",
-    "aa": "AutoAttack",
-    "fab": "FAB",
-    "square": "Square",
-    "adapt1": "PGD, small budget",
-    "adapt2": "C&W L2, minimal",
-}
-# Also replayed, but only on request: they need a model of their own.
-DIFFUSION = {
-    "sdiff": "StealthDiffusion, projected into the ball",
-    "sdiff-raw": "StealthDiffusion as it comes, with no limit on the change",
-    "sdiff-vae": "its latent search through the autoencoder alone, projected",
-    "sdiff-vae-raw": "the same with no limit on the change",
-}
-RAW = "-raw"
+LONGER = "longer"  # the rows of a trial, which count towards best known only
+RAW = "-raw"  # ends the name of a column that another one projects into the ball
 CHALLENGE = "challenge-"  # and a hash of the images
-ZOU = {
-    "apgd": "APGD on the margin",
-    "w10": "the worst of 10 rotations and shifts",
-    "apgd-w10": "either of those, or APGD around the worst rotation and shift",
-}
-DEFAULT = (CLEAN, *REPLAYED, ADAPTIVE, WORST_CASE)
-ALL = (CLEAN, *REPLAYED, *DIFFUSION, *ZOU, ADAPTIVE, WORST_CASE)
 # What `worst_case` takes the worst of, in the order that breaks images soonest.
 RANKING = (CLEAN, ADAPTIVE, "pgd", "adapt1", "aa")
 # What TRIM's paper averages, less StealthDiffusion.
 PAPER_MEAN = ("pgd", "cw", "aa", "fab", "square")
 # The most that each degradation takes: JPEG's quality, and a blur's sigma in pixels.
 DEGRADATIONS = {"jpeg": 100, "blur": 100}
+
+
+class Column(NamedTuple):
+    """The part of an `Attack` that is written as literals."""
+
+    file: Path
+    name: str
+    summary: str
+    knows: str
+    place: int = 100
+
+
+def _declared_in(path: Path) -> Iterator[Column]:
+    for node in names.syntax(path):
+        if isinstance(call := getattr(node, "value", None), ast.Call):
+            given = {k.arg: k.value for k in call.keywords if k.arg in Column._fields}
+            if ast.unparse(call.func) == "Attack" and "summary" in given:
+                yield Column(path, **{str(k): ast.literal_eval(v) for k, v in given.items()})
+
+
+_FILES = *files.ATTACKS.glob("[!_.]*.py"), *files.ATTACKS.glob("*/__init__.py")
+_FOUND = (column for path in _FILES for column in _declared_in(path))
+DECLARED = {
+    c.name: c for c in sorted(_FOUND, key=lambda c: (c.knows == "defense", c.place, c.name))
+}
+ALL = (*DECLARED, WORST_CASE)
+REPLAYED = tuple(name for name, c in DECLARED.items() if c.knows == "detector" and name != CLEAN)
+DEFAULT = (CLEAN, *read_toml(names.find("protocol", "standard"))["attacks"])
 
 
 def degraded(name: str) -> tuple[str, str, int] | None:
@@ -70,4 +83,4 @@ def parse(attacks: str | Iterable[str]) -> tuple[str, ...]:
             )
         if "+" not in name and name not in ALL:
             raise unknown("attack", name, ALL)
-    return ordered([CLEAN, *wanted, *(name + RAW for name in wanted if name in DIFFUSION)])
+    return ordered([CLEAN, *wanted, *(name + RAW for name in wanted if name in DECLARED)])

@@ -1,13 +1,17 @@
 """Which device runs the work, and in what precision."""
 
-import ctypes
 import platform
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
+import numpy as np
 import torch
 
 from aigibench.errors import UserError
+
+_BLOCK = 31 * 2**20  # just under the most that glibc takes from its heap
 
 
 def choose(name: str | None) -> torch.device:
@@ -29,6 +33,11 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    # The CPU's allocator has no error class of its own.
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "CPUAllocator" in str(error)
+
+
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
@@ -36,28 +45,47 @@ def describe(device: torch.device) -> str:
     return f"CPU ({kind}), {torch.get_num_threads()} threads"
 
 
-def keep_freed_memory() -> None:
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
     """glibc hands a freed activation back to the system, and faults it in again on the next pass.
 
-    That takes a third of a small model's time. This lasts for the rest of the process.
+    That takes a third of a small model's time. It only hands back the top of its heap, so a block
+    that is held above 512 MB of untouched address space keeps that much for reuse.
     """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
+    np.empty(_BLOCK, np.uint8)  # once such a block is freed, smaller ones come from the heap
+    top = [np.empty(_BLOCK // 2, np.uint8) for _ in range(2**30 // _BLOCK)].pop()
+    yield
+    del top
+
+
+def _restore_precision(operation: Any, precision: str) -> None:
+    operation.fp32_precision = "none"  # which follows the backend's, as it may have done before
+    if operation.fp32_precision != precision:
+        operation.fp32_precision = precision
 
 
 @contextmanager
 def exact(device: torch.device) -> Iterator[None]:
-    """True float32 and repeatable kernels, whatever the caller has switched on."""
+    """True float32, repeatable kernels and no compiling, whatever the caller has switched on."""
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
     with ExitStack() as stack:
-        stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-        torch.set_float32_matmul_precision("highest")
+        with suppress(RuntimeError):  # torch has two APIs for this, and the older refuses a mix
+            if (older := torch.get_float32_matmul_precision()) != "highest":
+                stack.callback(torch.set_float32_matmul_precision, older)
+                torch.set_float32_matmul_precision("highest")
+        on_gpu = (backends.cuda.matmul, cudnn.conv, cudnn.rnn) * (device.type == "cuda")
+        for operation in (mkldnn.matmul, mkldnn.conv, *on_gpu):
+            if operation.fp32_precision not in ("none", "ieee"):
+                stack.callback(_restore_precision, operation, operation.fp32_precision)
+                operation.fp32_precision = "ieee"
+        for name, value in (("deterministic", True), ("benchmark", False)):
+            stack.callback(setattr, cudnn, name, getattr(cudnn, name))
+            setattr(cudnn, name, value)
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.autocast(device.type, enabled=False))
+        if "torch._dynamo" in sys.modules:  # or else nothing has been compiled
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))
-            stack.enter_context(
-                torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-            )
         yield

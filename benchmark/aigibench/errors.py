@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -34,15 +34,25 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     return UserError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
+def check_keywords(given: Iterable[str], *functions: Callable[..., Any]) -> None:
+    """Python's own complaint would name a function that the user never called."""
+    import inspect
+
+    each = (p for function in functions for p in inspect.signature(function).parameters.values())
+    known = {p.name for p in each if p.kind is p.KEYWORD_ONLY and p.name[0] != "_"}
+    for keyword in set(given) - known:
+        raise unknown("keyword", keyword, known)
+
+
 @contextmanager
-def blaming(what: str) -> Iterator[None]:
+def blaming(what: str, kind: type[UserError] = UserError) -> Iterator[None]:
     """Turn a failure of the user's code or file into a short message that starts with `what`."""
     try:
         yield
     except UserError:
         raise
     except Exception as error:
-        raise UserError(f"{what}: {type(error).__name__}: {str(error).strip()}") from error
+        raise kind(f"{what}: {type(error).__name__}: {str(error).strip()}") from error
 
 
 def imported(name: str) -> ModuleType:

@@ -9,6 +9,7 @@ from pathlib import Path
 import aigibench_zoo
 
 PACKAGE = Path(__file__).parent
+ATTACKS = PACKAGE / "attacks"
 ZOO = Path(aigibench_zoo.__file__).parent
 RESULTS = Path("aigibench-results")
 BOARDS = Path("leaderboards")
@@ -28,6 +29,11 @@ def local_copy(dataset: str) -> Path | None:
     """A dataset's folder in `$AIGIBENCH_DATA`, if it has one."""
     root = os.environ.get("AIGIBENCH_DATA")
     return path if root and (path := Path(root, dataset).expanduser()).exists() else None
+
+
+def readable(name: str) -> str:
+    """A file's name as text that can be stored and printed, even if it is not UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Everything that has a name is one file in one folder. This finds them without importing any."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -32,7 +33,15 @@ def find(kind: str, name: str) -> Path:
     return known[name]
 
 
+def syntax(path: Path) -> list[ast.stmt]:
+    return ast.parse(path.read_bytes()).body
+
+
 def is_trained(defense: str) -> bool:
     """Whether this is a defense of the zoo that offers a `loss`, and so needs its own weights."""
     path = available("defense").get(defense)
-    return bool(path and re.search(rb"^(def )?loss\b", path.read_bytes(), re.MULTILINE))
+    return path is not None and any(
+        getattr(node, "name", "") == "loss"
+        or any(ast.unparse(t) == "loss" for t in getattr(node, "targets", ()))
+        for node in syntax(path)
+    )

@@ -19,7 +19,7 @@ from torch import Tensor
 import aigibench
 import apart
 from aigibench import devices
-from aigibench.engine.preparation import prepare
+from aigibench.engine.prepare import prepare
 from aigibench.results.origin import command
 from peers import PEERS, Classes, P
 
@@ -65,7 +65,7 @@ def _peer(name: str, column: str, settings: dict[str, Any], limit: float) -> Tim
     model, positions = Classes(job.entry.detector).to(device).eval(), range(job.images.n)
     model.requires_grad_(False)  # or some would also compute the weights' gradients
     x, y = job.images.test.load(positions).to(device), job.images.test.labels(positions).to(device)
-    size = max(4, job.chunks.planned(job.images.test.shapes[0]))  # batches that suit the device
+    size = max(4, job.batcher.planned(job.images.test.shapes[0]))  # batches that suit the device
 
     def watch(*_: object) -> None:
         if time.perf_counter() - start > limit:

@@ -17,7 +17,7 @@ import torch
 
 import aigibench
 from aigibench import devices
-from aigibench.engine.fast import fold_batch_norms
+from aigibench.wrappers.accelerate import fold_batch_norms
 
 RUNS = 1000
 

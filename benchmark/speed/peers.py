@@ -30,7 +30,7 @@ from adv_lib.attacks.projected_gradient_descent import pgd_linf  # noqa: E402
 
 Attack = Callable[[nn.Module, Tensor, Tensor], Tensor]
 
-P = protocols.load("standard")
+P: Any = protocols.load("standard")
 STEP = P.pgd.step * P.eps
 # The peers' C&W is given a start from which four rounds reach a c that works.
 CONSTANT = 0.1

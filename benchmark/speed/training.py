@@ -15,24 +15,26 @@ from aigibench.entries import defenses
 from aigibench.entries.detector import Detector
 from aigibench.progress import bars
 from aigibench.training.batches import Batches
-from aigibench.training.course import plan
 from aigibench.training.loop import fit
+from aigibench.training.plan import plan
 from aigibench.training.recipe import Recipe
 from aigibench_zoo.adversary import EPS
 
 
 def _setting(model: str, dataset: str, n: int) -> tuple[Detector, Batches, Recipe]:
-    _, images, _, pupil, recipe = plan(model, dataset, "fast-at", n=n, epochs=1, optimizer="adamw")
+    _, images, _, initial, recipe = plan(
+        model, dataset, "fast-at", n=n, epochs=1, optimizer="adamw"
+    )
     return (
-        pupil.detector,
-        Batches(images, pupil.blueprint.preprocess, recipe.batch_size, False),
+        initial.detector,
+        Batches(images, initial.blueprint.preprocess, recipe.batch_size, False),
         recipe,
     )
 
 
 def ours(model: str, dataset: str, n: int) -> float:
     setting = _setting(model, dataset, n)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, bars(False) as progress:
         start = time.perf_counter()
         fit(
             *setting,
@@ -40,7 +42,7 @@ def ours(model: str, dataset: str, n: int) -> float:
             after_epoch=lambda epoch, loss: None,
             state_file=Path(folder, "state"),
             device=devices.choose(None),
-            progress=bars(False),
+            progress=progress,
         )
         return time.perf_counter() - start
 

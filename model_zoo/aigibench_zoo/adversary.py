@@ -68,8 +68,18 @@ def pgd(
 
 
 def most_divergent(logits: Callable[[Tensor], Tensor], x: Tensor, eps: float, steps: int) -> Tensor:
-    """TRADES's example: the point whose prediction is furthest from that of `x`."""
+    """TRADES's example: the point whose prediction is furthest from that of `x`.
+
+    With two classes, the KL divergence rises as the logit moves on in the direction that it has
+    taken. In bfloat16 the start's faint noise may not move it at all, and then a coin decides.
+    """
     with torch.no_grad():
         clean = logits(x)
     start = x + 0.001 * torch.randn_like(x)
-    return ascend(lambda z: kl_divergence(clean, logits(z)), x, start, eps, eps / 4, steps)
+    coin = 2 * torch.randint_like(clean, 2) - 1
+
+    def divergence(points: Tensor) -> Tensor:
+        moved = logits(points) - clean
+        return moved * torch.where(moved == 0, coin, moved.sign())
+
+    return ascend(divergence, x, start, eps, eps / 4, steps)

@@ -4,38 +4,33 @@ torch gives matrix products to MKL and convolutions to oneDNN. On an AMD process
 twice the rate.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 
-class _AsConvolution(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        if x.ndim < 3 or not x.is_cpu:
-            return super().forward(x)
-        pixels = x.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
-        # Dilation does nothing to a 1x1 kernel. Without it, a single thread would go back to MKL.
-        output = torch.conv2d(pixels, self.weight[..., None, None], self.bias, dilation=2)
-        return output.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+def is_worthwhile(device: torch.device) -> bool:
+    return device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-def convert(module: nn.Module) -> list[nn.Linear]:
-    """Returns the layers that it changed."""
-    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-        return []
-    layers = [layer for layer in module.modules() if type(layer) is nn.Linear]
-    for layer in layers:
-        layer.__class__ = _AsConvolution
-    return layers
+def as_convolution(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    pixels = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+    # Dilation does nothing to a 1x1 kernel. Without it, a single thread would go back to MKL.
+    output = torch.conv2d(pixels, weight[..., None, None], bias, dilation=2)
+    return output.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
-@contextmanager
-def converted(module: nn.Module) -> Iterator[None]:
-    layers = convert(module)
-    try:
-        yield
-    finally:
-        for layer in layers:
-            layer.__class__ = nn.Linear
+class LinearAsConvolution(TorchFunctionMode):
+    """For layers that are given many tokens per image, as a transformer's are."""
+
+    used = False
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function is torch.nn.functional.linear and not kwargs and args[0].ndim > 2:
+            self.used = True
+            return as_convolution(*args)
+        return function(*args, **kwargs or {})

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from aigibench.engine.job import Job
+from aigibench.engine.prepare import Evaluation
 from aigibench.errors import UserError
 
 
@@ -22,19 +22,21 @@ class _LastLayer(TorchFunctionMode):
 
 
 @torch.no_grad()
-def logits(job: Job, points: Tensor) -> Tensor:
-    size = job.chunks.planned((points.shape[2], points.shape[3]))
-    return torch.cat([job.entry.detector(x.clone()) for x in points.split(size)])
+def logits(evaluation: Evaluation, points: Tensor) -> Tensor:
+    size = evaluation.batcher.planned((points.shape[2], points.shape[3]))
+    return torch.cat([evaluation.entry.detector(x.clone()) for x in points.split(size)])
 
 
 @torch.no_grad()
-def logits_and_features(job: Job, points: Tensor) -> tuple[Tensor, Tensor]:
+def logits_and_features(evaluation: Evaluation, points: Tensor) -> tuple[Tensor, Tensor]:
     found = []
-    for x in points.split(job.chunks.planned((points.shape[2], points.shape[3]))):
+    for x in points.split(evaluation.batcher.planned((points.shape[2], points.shape[3]))):
         with _LastLayer() as last:
-            logit = logits(job, x)
+            logit = logits(evaluation, x)
         if last.given is None or len(last.given) != len(x):
-            raise UserError(f"{job.run.model} does not end in a linear or convolutional layer.")
+            raise UserError(
+                f"{evaluation.run.model} does not end in a linear or convolutional layer."
+            )
         features = last.given.mean((2, 3)) if last.given.ndim == 4 else last.given.flatten(1)
         found.append((logit, features))
     return torch.cat([logit for logit, _ in found]), torch.cat([z for _, z in found])

@@ -10,7 +10,8 @@ from torch import nn
 
 from aigibench import columns, files, names
 from aigibench.analysis.study import Study
-from aigibench.errors import UserError, imported
+from aigibench.engine.prepare import prepare
+from aigibench.errors import UserError, check_keywords, imported
 from aigibench.report import figures
 
 
@@ -33,6 +34,7 @@ def analyze(
     **settings: Any,
 ) -> Analysis:
     """The keywords are the flags of `aigibench analyze`."""
+    check_keywords(settings, analyze, prepare)
     module = imported(f"aigibench.analysis.kinds.{names.find('analysis', kind).stem}")
     own = {key: value for key, value in (("on", on), ("epochs", epochs)) if value}
     for key in own.keys() - set(getattr(module, "TAKES", ())):

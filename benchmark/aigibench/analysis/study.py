@@ -1,22 +1,22 @@
 """What an analysis was asked about, and the ways in which it can look at that."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from aigibench import columns
-from aigibench.engine.job import Job
-from aigibench.engine.preparation import prepare
-from aigibench.engine.unit import Unit
+from aigibench.attacks import registry
+from aigibench.engine.executor import start
+from aigibench.engine.prepare import Evaluation, prepare
 from aigibench.errors import UserError
 from aigibench.evaluation import evaluate
 from aigibench.progress import bars
 from aigibench.results.result import Result
 from aigibench.results.schema import Run, Total
+from aigibench.wrappers.batch import Batch
 
 Record = dict[str, Any]
 
@@ -24,19 +24,19 @@ Record = dict[str, Any]
 class Sample(NamedTuple):
     """Some images under one attack."""
 
+    run: Run
     attack: str
-    unit: Unit
+    batch: Batch
     points: Tensor
 
-    def records(self, job: Job, **values: Tensor) -> list[Record]:
+    def records(self, **values: Tensor) -> list[Record]:
         lists = {name: column.tolist() for name, column in values.items()}
+        images = zip(self.batch.positions, self.batch.fake.long().tolist(), strict=True)
         return [
-            about(job.run)
-            | {"attack": self.attack, "position": position, "label": entry.label}
+            about(self.run)
+            | {"attack": self.attack, "position": position, "label": label}
             | {name: column[i] for name, column in lists.items()}
-            for i, (position, entry) in enumerate(
-                zip(self.unit.positions, self.unit.entries, strict=True)
-            )
+            for i, (position, label) in enumerate(images)
         ]
 
 
@@ -57,9 +57,19 @@ class Study:
     own: dict[str, Any]  # the arguments in the analysis's `TAKES`
     results: Path
     progress: bool
+    _named: dict[str, list[object]] = field(default_factory=dict)
 
-    def job(self, model: str | nn.Module, **changes: Any) -> Job:
-        return prepare(model, **self.settings | changes)
+    def _labelled(self, run: Run, model: object) -> Run:
+        """Two models of one name, such as two folders' `factory.py:build`, get a number."""
+        same = self._named.setdefault(run.model, [])
+        if model not in same:
+            same.append(model)
+        number = same.index(model) + 1
+        return run._replace(model=f"{run.model} #{number}") if number > 1 else run
+
+    def prepare(self, model: str | nn.Module, **changes: Any) -> Evaluation:
+        evaluation = prepare(model, **self.settings | changes)
+        return replace(evaluation, run=self._labelled(evaluation.run, model))
 
     def evaluate(self, model: str | nn.Module, **changes: Any) -> Result:
         """The run is stored like any other, so it resumes and is never repeated."""
@@ -68,17 +78,26 @@ class Study:
             "results": self.results,
             "progress": self.progress,
         }
-        return evaluate(model, **self.settings | usual | changes)
+        result = evaluate(model, **self.settings | usual | changes)
+        return replace(result, run=self._labelled(result.run, model))
 
-    def samples(self, job: Job) -> Iterator[Sample]:
+    def samples(self, evaluation: Evaluation) -> Iterator[Sample]:
+        """The modules are ready to be called while this runs."""
         if columns.WORST_CASE in self.attacks:
             raise UserError(
                 "worst_case has no images of its own. Name an attack, such as adaptive."
             )
-        with bars(self.progress) as shown:
-            task = shown.add_task(job.run.model, total=job.images.n * len(self.attacks))
-            for unit in job.units(self.attacks):
-                for attack in self.attacks:
-                    points, _ = unit.candidates(attack, torch.arange(len(unit.positions)))
-                    yield Sample(attack, unit, points)
+        with bars(self.progress) as shown, start(evaluation) as executor:
+            executor.set_up(self.attacks)
+            task = shown.add_task(
+                evaluation.run.model, total=evaluation.images.n * len(self.attacks)
+            )
+            for batch in executor.batches(range(evaluation.images.n)):
+                for attack in map(registry.get, self.attacks):
+                    if executor.lacks_gradient(attack):
+                        raise UserError(f"{evaluation.run.model} gives {attack.name} no gradient.")
+                    points = (
+                        executor.run(attack, batch.afresh()) if executor.threat.eps else batch.x
+                    )
+                    yield Sample(executor.description, attack.name, batch, points)
                     shown.advance(task, len(points))

@@ -1,1 +1,5 @@
-"""Attacks: plain functions from a `Target` to one candidate per image. Only the judge scores."""
+"""One attack per file, found by its declaration: `NAME = Attack(name=..., summary=..., ...)`.
+
+Attacks only propose candidates, and only the judge scores them. `base.py` describes the fields, and
+docs/architecture.md shows how to add one.
+"""

@@ -1,13 +1,15 @@
-"""The Fast Adaptive Boundary attack (Croce & Hein 2020), run by pyautoattack."""
-
-from types import FunctionType
+"""The Fast Adaptive Boundary attack (Croce & Hein 2020). A test compares it with pyautoattack's."""
 
 import torch
-from pyautoattack import fab_base
 from torch import Tensor
 
-from aigibench.attacks.logits import logits
-from aigibench.attacks.target import Target, each
+from aigibench.attacks.base import Attack, Steps
+from aigibench.attacks.ensemble import in_turn
+from aigibench.threat_model import ThreatModel, per_image
+from aigibench.wrappers.batch import Batch, Model
+
+# The paper's alpha_max, eta and beta.
+_MOST_BIAS, _OVERSHOOT, _STEP_BACK = 0.1, 1.05, 0.9
 
 
 def onto_plane(points: Tensor, normal: Tensor, offset: Tensor) -> Tensor:
@@ -30,38 +32,50 @@ def onto_plane(points: Tensor, normal: Tensor, offset: Tensor) -> Tensor:
         length = length.maximum(longer)
 
 
-class _Fab(fab_base.FABAttack):
-    """The library's search, through the hooks that it offers to each framework."""
+def fab(model: Model, batch: Batch, threat: ThreatModel, steps: int) -> Tensor:
+    """The nearest misclassified point found, if it is within the budget, or else the clean image.
 
-    attack_single_run = FunctionType(
-        fab_base.FABAttack.attack_single_run.__code__,
-        vars(fab_base) | {"projection_linf": onto_plane},
-        argdefs=fab_base.FABAttack.attack_single_run.__defaults__,
-    )
+    Each step goes just past the linearised boundary, with a bias towards the clean image.
+    """
+    x, distance = batch.x, threat.norm.distance
+    points, nearest, least = x, x, torch.where(model.margin(x, batch) < 0, 0, torch.inf)
+    for _ in range(steps):
+        margin, gradient = model.gradient(points, batch)
+        normal = -gradient / model.scale
+        offset = (margin / model.scale).float() + (normal * points).flatten(1).sum(1)
+        ahead, direct = (
+            onto_plane(start.flatten(1), normal.flatten(1), offset).view(x.shape)
+            for start in (points, x)
+        )
+        to_go, from_x = (distance(move).clamp_min(1e-8) for move in (ahead, direct))
+        bias = per_image((to_go / (to_go + from_x)).clamp(0, _MOST_BIAS))
+        points = (points + _OVERSHOOT * ahead) * (1 - bias) + (x + _OVERSHOOT * direct) * bias
+        points = points.clamp(0, 1)
 
-    def __init__(self, target: Target, eps: float, steps: int) -> None:
-        super().__init__(n_iter=steps, eps=eps, targeted=True, device=target.x.device)
-        self.target, self.target_class = target, 2
-
-    def _predict_fn(self, points: Tensor) -> Tensor:
-        return logits(torch.ones(len(points), device=points.device))  # only to rank two classes
-
-    def _get_predicted_label(self, points: Tensor) -> Tensor:
-        wrong = self.target.margin(points) < 0
-        # The library drops clean images that it sees as wrong, which would shift the rows.
-        return (wrong & (points != self.target.x).flatten(1).any(1)).long()
-
-    def get_diff_logits_grads_batch_targeted(
-        self, points: Tensor, label: Tensor, other: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        margin, gradient = self.target.gradient(points)
-        scale = self.target.model.scale
-        return (-margin / scale).float()[:, None], (-gradient / scale)[:, None]
+        moved = distance(points - x)
+        wrong = model.margin(points, batch) < 0
+        nearer = wrong & (moved < least)
+        nearest, least = torch.where(per_image(nearer), points, nearest), moved.where(nearer, least)
+        points = torch.where(per_image(wrong), x + _STEP_BACK * (points - x), points)
+    return torch.where(per_image(least <= threat.eps), nearest, x)
 
 
-def fab(target: Target, *, eps: float, steps: int) -> Tensor:
-    """The nearest misclassified point found, if it is within `eps`, or else the clean image."""
-    x = target.x
-    right = torch.zeros(len(x), dtype=torch.long, device=x.device)
-    points = _Fab(target, eps, steps).attack_single_run(x, right, is_targeted=True)
-    return torch.where(each((points - x).abs().amax((1, 2, 3)) <= eps), points, x)
+SEARCH = Attack(
+    name="fab-t",
+    knows="detector",
+    needs="gradient",
+    settings=Steps,
+    table="fab",
+    run=lambda context, batch, s: fab(context.models.detector, batch, context.threat, s.steps),
+    max_queries=lambda settings: 2 * settings.steps,
+)
+FAB = Attack(
+    name="fab",
+    summary="FAB",
+    knows="detector",
+    needs="gradient",
+    place=40,
+    settings=Steps,
+    run=in_turn(SEARCH),
+    parts=lambda context: [SEARCH],
+)

@@ -1,21 +1,62 @@
 """Projected gradient descent (Madry et al. 2018)."""
 
+from pydantic import PositiveFloat
 from torch import Tensor
 
-from aigibench.attacks.target import Target
+from aigibench.attacks.base import Attack, AttackContext, Eps, Steps
+from aigibench.threat_model import ThreatModel
+from aigibench.wrappers.batch import Batch, Model
+
+
+class Pgd(Steps):
+    step: PositiveFloat  # as a share of eps
+
+
+class SmallPgd(Pgd):
+    eps: Eps
 
 
 def pgd(
-    target: Target, *, eps: float, steps: int, step: float, random_start: bool = True
+    model: Model, batch: Batch, threat: ThreatModel, settings: Pgd, random_start: bool = True
 ) -> Tensor:
     """The last iterate.
 
     With two classes the margin's gradient has the sign of the cross-entropy's, and does not vanish.
     """
-    points = target.x
-    if random_start:
-        points = target.project(points + eps * target.uniform("pgd"), eps)
-    for _ in range(steps):
-        _, gradient = target.gradient(points)
-        points = target.project(points - step * eps * gradient.sign(), eps)
+    points = threat.sample(batch.x, batch.uniform("pgd")) if random_start else batch.x
+    for _ in range(settings.steps):
+        _, gradient = model.gradient(points, batch)
+        points = threat.step(points, batch.x, gradient, settings.step)
     return points
+
+
+def _bound(threat: ThreatModel, settings: Pgd) -> ThreatModel:
+    return threat.with_eps(min(threat.eps, getattr(settings, "eps", threat.eps)))
+
+
+def _run(context: AttackContext, batch: Batch, settings: Pgd) -> Tensor:
+    threat = _bound(context.threat, settings)
+    return pgd(context.models.for_signs(threat), batch, threat, settings)
+
+
+PGD = Attack(
+    name="pgd",
+    summary="PGD",
+    knows="detector",
+    needs="gradient",
+    place=10,
+    settings=Pgd,
+    run=_run,
+    max_queries=lambda settings: settings.steps,
+)
+ADAPT1 = Attack(
+    name="adapt1",
+    summary="PGD, small budget",
+    knows="detector",
+    needs="gradient",
+    place=60,
+    settings=SmallPgd,
+    run=_run,
+    bound=_bound,
+    max_queries=PGD.max_queries,
+)

@@ -1,17 +1,39 @@
 """The worst of a few random rotations and translations (Engstrom et al. 2019)."""
 
 import torch
-from torch import Tensor
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
 
-from aigibench.attacks.target import Best, Target
-from aigibench_zoo.imaging import rotate_and_shift
+from aigibench.attacks.base import Settings
+from aigibench.attacks.best import BestSoFar
+from aigibench.wrappers.batch import Batch, Model
 
 
-def worst_of(target: Target, *, tries: int, degrees: float, pixels: float) -> Tensor:
+class Spatial(Settings):
+    tries: PositiveInt
+    degrees: NonNegativeFloat
+    pixels: NonNegativeFloat
+
+
+def moved(x: Tensor, degrees: Tensor, pixels: Tensor) -> Tensor:
+    """Each image turned about its centre and shifted `(right, down)`. What comes in is black.
+
+    The zoo trains with code of its own, which a submission could not then turn against the judge.
+    """
+    size = pixels.new_tensor([x.shape[3], x.shape[2]])
+    cos, sin = degrees.deg2rad().cos(), degrees.deg2rad().sin()
+    aspect = sin * x.shape[2] / x.shape[3], sin * x.shape[3] / x.shape[2]
+    rotation = torch.stack([cos, -aspect[0], aspect[1], cos], 1).view(-1, 2, 2)
+    inverse = torch.cat([rotation, -rotation @ (2 * pixels / size)[..., None]], 2)
+    grid = nn.functional.affine_grid(inverse, list(x.shape), align_corners=False)
+    return nn.functional.grid_sample(x, grid, align_corners=False).clamp(0, 1)
+
+
+def worst_of(model: Model, batch: Batch, settings: Spatial) -> Tensor:
     """The first try that breaks each image, or else the one with the lowest margin."""
-    best = Best(target)
-    for draws in target.uniform("spatial", (tries, 3)).unbind(1):
-        if len(rows := best.open):
-            angle, shift = degrees * draws[rows, 0], pixels * draws[rows, 1:]
-            best.offer(rows, torch.clamp(rotate_and_shift(target.x[rows], angle, shift), 0, 1))
+    best = BestSoFar(model, batch)
+    for draws in batch.uniform("spatial", (settings.tries, 3)).unbind(1):
+        if len(left := best.open):
+            angle, shift = settings.degrees * draws[left, 0], settings.pixels * draws[left, 1:]
+            best.offer(left, moved(batch.x[left], angle, shift))
     return best.points

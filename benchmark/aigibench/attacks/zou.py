@@ -1,43 +1,69 @@
 """The columns of Zou 2023. They attack the whole defense, and stop at the first wrong answer."""
 
+from collections.abc import Iterator
+
 from torch import Tensor
 
-from aigibench.attacks.apgd import apgd
-from aigibench.attacks.spatial import worst_of
-from aigibench.attacks.target import Best, Target
-from aigibench.engine.judge import check
-from aigibench.engine.replayed import Crafter, Search
-from aigibench.protocols import Protocol
+from aigibench.attacks import apgd
+from aigibench.attacks.base import Attack, AttackContext, Steps, unbounded
+from aigibench.attacks.best import BestSoFar
+from aigibench.attacks.spatial import Spatial, worst_of
+from aigibench.wrappers.batch import Batch, Model
 
 
-def column(crafter: Crafter, p: Protocol, name: str, rows: Tensor) -> tuple[Tensor, Tensor]:
-    arena = crafter.arena
-    guide = arena.for_signs(p.eps) if "bare" in arena.guides else next(iter(arena.guides.values()))
-    model = guide if arena.undefended and "bare" in arena.guides else arena.whole
+def _models(context: AttackContext) -> tuple[Model, Model]:
+    """The model to break, and its surrogate."""
+    models = context.models
+    if not models.checked_detector.differentiable:
+        return models.defense, next(iter(models.surrogates.values()), models.defense)
+    detector = models.for_signs(context.threat)
+    return detector if models.undefended else models.defense, detector
 
-    def descend(target: Target) -> Tensor:
-        points = apgd(target.on(model), eps=p.eps, steps=p.apgd.steps, guide=guide)
-        check(target.x, points, p.eps)
-        return points
 
-    def both(target: Target) -> Tensor:
-        best = Best(target.on(model))
-        for part in ("apgd", "w10"):
-            if len(left := best.open):
-                points, calls = column(crafter, p, part, target[left].rows)
-                target.calls[target[left].rows] += calls
-                best.offer(left, points)
+def _descent(context: AttackContext) -> Iterator[Attack]:
+    yield apgd.on_defense("apgd", *_models(context))
+
+
+def _both(context: AttackContext, batch: Batch, settings: object) -> Tensor:
+    best = BestSoFar(_models(context)[0], batch)
+    for part in (APGD, W10):
         if len(left := best.open):
-            moved, _ = column(crafter, p, "w10", target[left].rows)
-            best.offer(left, descend(target[left].around(moved)))
-        return best.points
+            best.offer(left, context.run(part, batch[left]))
+    if len(left := best.open):
+        moved = context.run(W10, batch[left].afresh())
+        best.offer(left, context.run(APGD, batch[left].around(moved)))
+    return best.points
 
-    def move(target: Target) -> Tensor:
-        return worst_of(target.on(model), **p.w10.model_dump())
 
-    searches = {
-        "apgd": Search(descend, p.apgd.steps),
-        "w10": Search(move, p.w10.tries),
-        "apgd-w10": Search(both, p.apgd.steps),
-    }
-    return crafter.once(name, rows, searches[name])
+APGD = Attack(
+    name="apgd",
+    summary="APGD on the margin",
+    knows="defense",
+    needs="gradient",
+    place=10,
+    settings=Steps,
+    run=lambda context, batch, settings: context.run(next(_descent(context)), batch),
+    parts=_descent,
+)
+W10 = Attack(
+    name="w10",
+    summary="the worst of 10 rotations and shifts",
+    knows="defense",
+    needs="score",
+    place=20,
+    settings=Spatial,
+    run=lambda context, batch, settings: worst_of(_models(context)[0], batch, settings),
+    bound=unbounded,
+    max_queries=lambda settings: settings.tries,
+    stops_early=True,
+)
+BOTH = Attack(
+    name="apgd-w10",
+    summary="either of those, or APGD around the worst rotation and shift",
+    knows="defense",
+    needs="gradient",
+    place=30,
+    run=_both,
+    bound=unbounded,
+    parts=lambda context: (APGD, W10, apgd.on_defense("apgd after w10", *_models(context))),
+)

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 
 import typer
 
@@ -59,6 +60,7 @@ def main(arguments: list[str] | None = None) -> None:
     log = logging.getLogger("aigibench")
     log.setLevel(logging.INFO)
     log.handlers = [_ToStderr()]
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's; ours is higher
     try:
         app(arguments, prog_name="aigibench")
     except (UserError, OSError) as error:

@@ -25,6 +25,8 @@ def command(
     option: o.Options = None,
     checkpoint: o.Checkpoint = None,
     fake_class: o.FakeClass = None,
+    returns: o.Returns = None,
+    resize: o.Resize = None,
     crop: o.Crop = None,
     data: o.Data = None,
     fake_label: o.FakeLabel = None,

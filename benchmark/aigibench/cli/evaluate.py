@@ -17,10 +17,12 @@ def command(
     dataset: o.Dataset = "starter",
     checkpoint: o.Checkpoint = None,
     fake_class: o.FakeClass = None,
+    returns: o.Returns = None,
     option: o.Options = None,
     data: o.Data = None,
     fake_label: o.FakeLabel = None,
     skip_broken: o.SkipBroken = False,
+    resize: o.Resize = None,
     crop: o.Crop = None,
     protocol: o.Protocol = None,
     attacks: Annotated[
@@ -35,6 +37,8 @@ def command(
     device: o.Device = "auto",
     batch_size: o.BatchSize = None,
     shard: Annotated[str | None, Option(help="I/N: only every Nth image, from the Ith.")] = None,
+    name: o.Name = None,
+    fresh: o.Fresh = False,
     results: o.Results = files.RESULTS,
     save_images: Annotated[
         Path | None, Option(help="Save the attacked images, and a picture of some, in this folder.")

@@ -51,12 +51,10 @@ def _models() -> Listing:
 
 
 def _attacks() -> Listing:
-    about = {columns.CLEAN: "no attack"}
-    about |= {
-        name: f"{what}; replayed from the bare detector"
-        for name, what in (columns.REPLAYED | columns.DIFFUSION).items()
-    } | columns.ZOU
-    about[columns.ADAPTIVE] = "a suite that knows the defense"
+    about = {
+        name: column.summary + "; replayed from the bare detector" * (name in columns.REPLAYED)
+        for name, column in columns.DECLARED.items()
+    }
     about[columns.WORST_CASE] = f"right under all of {', '.join(columns.RANKING)}"
     return [{"name": name, "about": text} for name, text in about.items()]
 

@@ -7,9 +7,12 @@ from typer import Option
 
 from aigibench.entries.options import parse_options
 
-Model = Annotated[str, Option(help="NAME, NAME.TAG, hf:OWNER/REPO or FILE.py:FACTORY.")]
+Model = Annotated[str, Option(help="NAME, NAME.TAG, hf:OWNER/REPO, FOLDER or FILE.py:FACTORY.")]
 Checkpoint = Annotated[Path | None, Option(help="Weights to use instead of the card's.")]
-FakeClass = Annotated[str | None, Option(help="An hf: model's fake class, by name or number.")]
+FakeClass = Annotated[
+    list[str] | None, Option(help="The model's fake classes, by name or number, joined by commas.")
+]
+Returns = Annotated[str | None, Option(help="logits or probabilities, if that is unclear.")]
 Defense = Annotated[str, Option(help="NAME or FILE.py:FACTORY.")]
 Options = Annotated[
     list[str] | None,
@@ -21,6 +24,11 @@ FakeLabel = Annotated[
     str | None, Option(help="The label that means fake, if a table does not say.")
 ]
 SkipBroken = Annotated[bool, Option("--skip-broken", help="Leave out images that cannot be used.")]
+Resize = Annotated[
+    int | None, Option(help="Scale each image's short side to this, before any crop.")
+]
+Name = Annotated[str | None, Option(help="What tables call the model of this run.")]
+Fresh = Annotated[bool, Option("--fresh", help="Start a new run, even if one could be reused.")]
 Crop = Annotated[int | None, Option(help="Crop images to this many pixels square.")]
 Protocol = Annotated[
     str | None, Option(help="NAME or FILE.toml. Default: quick on starter, else standard.")
@@ -38,4 +46,5 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 def keywords(flags: dict[str, Any]) -> dict[str, Any]:
     """A command's `locals()` as the keywords of the function behind it."""
     passed = {key: value for key, value in flags.items() if key not in ("option", "as_json")}
+    passed["fake_class"] = ",".join(flags["fake_class"] or ()) or None
     return passed | {"options": parse_options(flags["option"])}

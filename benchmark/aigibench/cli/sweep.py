@@ -23,6 +23,12 @@ def command(
     attacks: Annotated[str | None, Option(help="As for eval.")] = None,
     n: o.N = None,
     eps: o.Eps = None,
+    returns: o.Returns = None,
+    fake_class: o.FakeClass = None,
+    resize: o.Resize = None,
+    crop: o.Crop = None,
+    name: o.Name = None,
+    fresh: o.Fresh = False,
     device: o.Device = "auto",
     shard: Annotated[str | None, Option(help="I/N: every Nth image of every entry.")] = None,
     ray: Annotated[
@@ -35,6 +41,13 @@ def command(
     """Train and evaluate a matrix of detectors, defenses and datasets."""
     matrix = {"model": model, "defense": defense, "dataset": dataset, "data": data and str(data)}
     flags = matrix | {"protocol": protocol, "attacks": attacks, "n": n, "eps": eps}
+    flags |= {
+        "returns": returns,
+        "fake_class": fake_class or None,
+        "resize": resize,
+        "crop": crop,
+        "name": name,
+    }
     given = {key: value for key, value in flags.items() if value is not None}
     if bool(file) == bool(given) or not (file or model):
         raise UserError("Give either a sweep file, or --model and the other flags of the matrix.")
@@ -44,15 +57,16 @@ def command(
         shard=shard,
         ray=ray,
         device=device,
+        fresh=fresh,
         dry_run=dry_run,
         progress=True,
     )
 
-    from aigibench.report import terminal
+    from aigibench.sweeps import summary
 
     if as_json:
         print(json.dumps([asdict(outcome) for outcome in outcomes]))
     else:
-        terminal.show_sweep(outcomes, dry_run)
+        summary.show(outcomes, dry_run)
     if any(outcome.error for outcome in outcomes):
         raise Exit(1)

@@ -29,6 +29,7 @@ def command(
         bool, Option("--scratch", help="Never start from ImageNet weights.")
     ] = False,
     fake_class: o.FakeClass = None,
+    returns: o.Returns = None,
     half: Annotated[bool, Option("--half", help="Store the weights in float16.")] = False,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace MODEL.TAG if it exists.")

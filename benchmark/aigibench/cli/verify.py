@@ -14,10 +14,13 @@ def command(
     device: o.Device = "auto",
 ) -> None:
     """Check the rows in leaderboards/ against their records, the code and a fresh attack."""
+    from aigibench.progress import with_lines
     from aigibench.submission.verification import verify
 
     rejected = False
-    for found in verify(runs or (), base=base, sample=sample, device=device):
+    for found in with_lines(
+        verify(runs or (), base=base, sample=sample, device=device), "verifying"
+    ):
         rejected |= bool(found.faults)
         verdict = (
             f"REJECTED {found.subject}" if found.faults else f"ok {found.subject} ({found.checked})"

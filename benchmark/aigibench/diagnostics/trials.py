@@ -1,74 +1,70 @@
 """Small experiments on a few images that show whether the attacks did their job."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import product
-from typing import Any
 
-import torch
-from torch import Tensor
-
-from aigibench.attacks.apgd import apgd
-from aigibench.attacks.paths import path
-from aigibench.attacks.target import Target
-from aigibench.columns import CLEAN, WORST_CASE
-from aigibench.engine import adaptive
-from aigibench.engine.unit import Unit
+from aigibench.attacks import apgd
+from aigibench.attacks.adaptive.stages import walk
+from aigibench.columns import ADAPTIVE, CLEAN, LONGER, WORST_CASE
+from aigibench.engine.executor import Executor
+from aigibench.results import totals
 from aigibench.results.schema import Row
+from aigibench.wrappers.checked import probe_size
 
-LONGER = "longer"
 # Steps for the whole range can leap past every wrong answer into noise, so shorter ones follow.
 _UNBOUNDED = 1, 1 / 4
 
 
-def run(
-    unit_of: Callable[[list[int]], Unit], rows: Sequence[Row], size: int
-) -> tuple[set[str], list[Row]]:
-    """Flags, and the rows of a longer attack, which count towards `best_known`."""
-    found: set[str] = set()
-    longer: list[Row] = []
+def run(executor: Executor, stored: Sequence[Row], n: int) -> tuple[set[str], list[Row]]:
+    """Flags, and the rows of a longer attack, which count towards `best_known`.
+
+    They wait until all `n` images are attacked, so that shards cannot change which are picked.
+    """
+    models, shapes = executor.models, executor.images.shapes
+    rows = [row for row in stored if row.position < n]
+    rows += totals.derived(rows)
+    if len({row.position for row in rows if row.attack in (ADAPTIVE, WORST_CASE)}) < n:
+        return set(), []
+    size = 4 if models.random else probe_size(shapes[0])
 
     def held(attack: str) -> list[int]:
-        return [row.position for row in rows if row.attack == attack and row.pick > 0.5][:size]
+        right = (r.position for r in sorted(rows) if r.attack == attack and r.pick > 0.5)
+        return [position for position in right if shapes[position] == shapes[0]][:size]
 
-    def attacked(unit: Unit, attack: Callable[[Target], Tensor], eps: float) -> list[Row]:
-        everything = torch.arange(len(unit.positions))
-        points, calls = adaptive.stage(unit.crafter, attack)(everything)
-        verdicts = unit.judge.score(unit.images, everything, points, eps)
-        return unit.rows(LONGER, everything, verdicts, calls)
-
-    def survivors(
-        unit: Unit, guide: str, eps: float, lower: bool = True, points: int = 0
-    ) -> set[int]:
-        settings: dict[str, Any] = unit.protocol.paths.model_dump() | {"points": points}
-        walk = partial(
-            path, guide=unit.crafter.arena.guides[guide], lower=lower, eps=eps, **settings
+    def survivors(among: list[int], kind: str, eps: float, lower: bool, bisect: bool) -> list[int]:
+        threat, name = executor.threat.with_eps(eps), f"trial {kind} {eps:.3g} {lower}"
+        attack = walk(
+            name, models.defense, models.surrogates[kind], threat, lower=lower, bisect=bisect
         )
-        return {row.position for row in attacked(unit, walk, eps) if row.pick > 0.5}
+        found = (
+            row for batch in executor.batches(among) for row in executor.score(attack, batch)[0]
+        )
+        return [row.position for row in found if row.pick > 0.5]
 
-    if right := held(CLEAN):
-        unit = unit_of(right)
-        if (
-            not unit.crafter.arena.undefended
-            and {"own", "bare"} <= unit.crafter.arena.guides.keys()
-        ):
-            own, bare = (survivors(unit, guide, unit.protocol.eps) for guide in ("own", "bare"))
-            if len(bare) < len(own):
-                found.add("transfer-beats-white-box")
+    flags, longer = set(), []
+    if (
+        not models.undefended
+        and (right := held(CLEAN))
+        and {"own", "bare"} <= models.surrogates.keys()
+    ):
+        own, bare = (survivors(right, k, executor.threat.eps, True, False) for k in ("own", "bare"))
+        if len(bare) < len(own):
+            flags.add("transfer-beats-white-box")
 
     if robust := held(WORST_CASE):
-        unit = unit_of(robust)
-        guides, p = unit.crafter.arena.guides, unit.protocol
-        left = set(unit.positions)
-        for eps, lower, guide in product(_UNBOUNDED, (True, False), guides):
-            left = left and left & survivors(unit, guide, eps, lower, p.paths.points)
+        left = robust
+        for eps, lower, kind in product(_UNBOUNDED, (True, False), models.surrogates):
+            left = survivors(left, kind, eps, lower, True)
         if left:
-            found.add("unbounded-attack-fails")
+            flags.add("unbounded-attack-fails")
 
-        preferred = ("surrogate", "bpda", "own", *guides)
-        best = next(guides[name] for name in preferred if name in guides)
-        longer = attacked(unit, partial(apgd, eps=p.eps, steps=2 * p.apgd.steps, guide=best), p.eps)
+        preferred = ("surrogate", "bpda", "own", *models.surrogates)
+        best = next(models.surrogates[kind] for kind in preferred if kind in models.surrogates)
+        attack = apgd.on_defense(LONGER, models.defense, best, times=2)
+        longer = [
+            row for batch in executor.batches(robust) for row in executor.score(attack, batch)[0]
+        ]
         before = {row.position: row.pick for row in rows if row.attack == WORST_CASE}
         if any(row.pick <= before[row.position] - 0.5 for row in longer):
-            found.add("not-converged")
-    return found, longer
+            flags.add("not-converged")
+    return flags, longer

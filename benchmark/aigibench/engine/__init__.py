@@ -1,1 +1,1 @@
-"""Run a protocol on an entry: check it, let the attacks propose, judge, and save."""
+"""Take images through the attacks and the judge, and store the rows. See docs/architecture.md."""

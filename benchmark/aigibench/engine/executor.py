@@ -1,106 +1,180 @@
-"""A unit of work: some images of one size, taken through one column at a time."""
+"""Take one batch through one attack and the judge. This is the context that attacks are given."""
 
+import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from aigibench import columns, randomness
-from aigibench.attacks.degradations import degrade
-from aigibench.attacks.target import Images
-from aigibench.columns import ADAPTIVE, CLEAN
-from aigibench.data.selection import Selection
-from aigibench.engine import adaptive, diffusion, zou
-from aigibench.engine.judge import SLACK, Verdicts
-from aigibench.engine.replayed import Crafter, Workshop, budget
+from aigibench import randomness
+from aigibench.attacks import registry
+from aigibench.attacks.base import Attack
+from aigibench.engine import identity, judge
+from aigibench.engine.cache import CandidateCache, keys_of
+from aigibench.engine.inputs import PROBE_IMAGES
+from aigibench.engine.pace import Pace, Prices
+from aigibench.engine.prepare import Evaluation
+from aigibench.results.ranking import NO_GRADIENT
 from aigibench.results.schema import Row
+from aigibench.threat_model import ThreatModel
+from aigibench.wrappers.batch import Batch, Loaded
+from aigibench.wrappers.checked import probe_size
+from aigibench.wrappers.models import Models
+
+_VERDICT = struct.Struct(f"<{len(judge.Verdict._fields)}d")
 
 
-class Unit:
-    def __init__(self, workshop: Workshop, selection: Selection, positions: Sequence[int]) -> None:
-        self.judge, self.protocol = workshop.arena.judge, workshop.protocol
-        self.seed, self.positions = workshop.seed, list(positions)
-        self.entries = [selection.entries[position] for position in positions]
-        device = workshop.arena.whole.chunks.device
-        self.images = Images(
-            selection.load(positions).to(device),
-            selection.labels(positions).bool().to(device),
-            torch.tensor([randomness.derive(self.seed, entry.id) for entry in self.entries]),
+class Executor:
+    def __init__(self, evaluation: Evaluation, models: Models, calibration: str) -> None:
+        self.images, self.reals = evaluation.images.test, evaluation.images.reals
+        self.protocol, self.threat = evaluation.protocol, evaluation.protocol.threat
+        self.seed, self.draws = evaluation.run.seed, evaluation.protocol.draws
+        self.models, self.batcher = models, evaluation.batcher
+        probe = models.defense.checked.probe
+        self.identity = identity.completed(
+            evaluation.identity, evaluation.entry, probe, calibration
         )
-        self.crafter = Crafter(workshop, self.images)
-        self._best: dict[int, tuple[Row, Tensor]] = {}  # of `adaptive`
+        self.description = evaluation.run._replace(
+            run_id=next(self.identity.ids()),
+            calibration=calibration,
+            inference_ms=1000 * models.defense.checked.seconds_per_image,
+        )
+        self.resources: dict[str, Any] = {}
+        self.cache = CandidateCache()
+        # Where searches on the bare detector are kept for its other defenses, and under what name.
+        self.shared: tuple[CandidateCache, str] | None = None
+        self.on_progress: Callable[[Attack, float], None] = lambda attack, share: None
 
-    def run(
-        self, column: str, positions: Sequence[int], clean: Sequence[Row]
-    ) -> tuple[list[Row], Tensor]:
-        """The column's row and image for each position. `clean` holds their clean rows."""
-        start = time.perf_counter()
-        rows = torch.tensor([self.positions.index(position) for position in positions])
-        points, calls = self.candidates(column, rows, clean)
-        if column == ADAPTIVE:
-            found = [self._best[i][0] for i in rows.tolist()]
-        else:
-            verdicts = self.judge.score(self.images, rows, points, budget(column, self.protocol))
-            source = column
-            if column.startswith("sdiff"):
-                source = diffusion.model_name(column, self.protocol.sdiff)
-            found = self.rows(source, rows, verdicts, calls)
-        seconds = (time.perf_counter() - start) / len(rows)
-        return [row._replace(attack=column, seconds=seconds) for row in found], points
+        detector, defense = models.checked_detector, models.defense.checked
+        answer = defense.seconds_per_image * (self.draws if models.random else 1)
+        self.prices = Prices(detector.seconds_per_image, 3 * detector.seconds_per_image, answer)
+        self._paces: dict[tuple[str, torch.Size], Pace] = {}
 
-    def candidates(
-        self, column: str, rows: Tensor, clean: Sequence[Row] = ()
-    ) -> tuple[Tensor, Tensor]:
-        """The column's images for `rows`, and the model calls that each took."""
-        if parts := columns.degraded(column):
-            points, calls = self.candidates(parts[0], rows, clean)
-            return degrade(points, *parts[1:]), calls
-        if column == ADAPTIVE:
-            self._adapt(rows, clean or self.run(CLEAN, [self.positions[i] for i in rows], ())[0])
-            found, images = zip(*(self._best[i] for i in rows.tolist()), strict=True)
-            return torch.stack(images), torch.tensor([row.calls for row in found])
-        if budget(column, self.protocol) == 0:
-            return self.images.x[rows], torch.zeros_like(rows)
-        if column in columns.ZOU:
-            return zou.column(self.crafter, self.protocol, column, rows)
-        return self.crafter.column(column, rows)
+    def settings(self, attack: Attack) -> Any:
+        return self.protocol.settings(attack)
 
-    def _adapt(self, rows: Tensor, clean: Sequence[Row]) -> None:
-        """Each stage gets the images that are not broken yet. The clean image counts too."""
-        best, eps = self._best, self.protocol.eps
-        new = {i: row for i, row in zip(rows.tolist(), clean, strict=True) if i not in best}
-        best |= {i: (row, self.images.x[i]) for i, row in new.items()}
+    def bound(self, attack: Attack) -> ThreatModel | None:
+        return attack.bound(self.threat, self.settings(attack))
 
-        def unbroken() -> Tensor:
-            return torch.tensor([i for i in new if best[i][0].pick > 0])
+    def set_up(self, columns: Iterable[str]) -> None:
+        """Load what these columns' attacks need."""
+        for attack in filter(None, (registry.ATTACKS.get(c.partition("+")[0]) for c in columns)):
+            if attack.set_up:
+                attack.set_up(self, self.settings(attack))
 
-        if not (eps and len(left := unbroken())):
-            return
-        for name, stage in adaptive.stages(self.crafter, self.protocol, self.seed):
-            points, calls = stage(left)
-            found = self.rows(name, left, self.judge.score(self.images, left, points, eps), calls)
-            for i, row, point in zip(left.tolist(), found, points, strict=True):
-                winner, image = (row, point) if row.pick < best[i][0].pick else best[i]
-                best[i] = winner._replace(calls=best[i][0].calls + row.calls), image
-            if not len(left := unbroken()):
-                break
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """Large ones, so that the last few survivors of many images share their model calls."""
+        device = self.batcher.device
+        for group in self.images.groups(positions, lambda shape: 8 * self.batcher.planned(shape)):
+            seeds = [randomness.derive(self.seed, self.images.entries[p].id) for p in group]
+            x, labels = self.images.load(group).to(device), self.images.labels(group).to(device)
+            yield Batch.of(Loaded(x, labels.bool(), torch.tensor(seeds), torch.tensor(group)))
+            self.cache.clear()
 
-    def rows(self, source: str, rows: Tensor, verdicts: Verdicts, calls: Tensor) -> list[Row]:
-        values = zip(*(column.tolist() for column in verdicts), strict=True)
+    def pace(self, name: str, batch: Batch, seconds: float) -> Pace:
+        """`seconds` is an estimate for one image of the size that the modules were checked on."""
+        shape, checked = batch.loaded.x.shape[1:], self.models.defense.checked
+        fewest = int(checked.seconds_per_call / checked.seconds_per_image / 2)
+        if self.batcher.device.type != "cpu" and not self.models.random:
+            fewest = self.batcher.planned(shape)
+        seconds *= max(1, shape.numel() / checked.pair[0].numel())
+        return self._paces.setdefault((name, shape), Pace(seconds, max(1, fewest)))
+
+    def run(self, attack: Attack, batch: Batch) -> Tensor:
+        """The attack's candidates. A search runs at most once for an image, and is checked."""
+        settings = self.settings(attack)
+        if attack.parts:
+            return attack.run(self, batch, settings)
+        on_detector = attack.knows == "detector"
+        if attack.needs == "gradient" and not (
+            self.models.checked_detector.differentiable if on_detector else self.models.surrogates
+        ):
+            return batch.x.clone()
+        cache, scope = self.shared if self.shared and on_detector else (self.cache, "")
+        points, queries = cache.get_points(scope + attack.name, batch)
+        done, most = 0.0, max(1, attack.max_queries(settings))
+
+        def on_query(images: int) -> None:
+            nonlocal done
+            done += images / most
+            self.on_progress(attack, min(done, 0.99 * len(batch)) / len(batch))
+
+        pace = self.pace(attack.name, batch, self.prices.most(attack, self)[attack.name])
+        for part in pace.slices((queries < 0).nonzero()[:, 0]):
+            some, done = batch[part].afresh(on_query), int((queries >= 0).sum())
+            found = attack.run(self, some, settings).detach()
+            judge.check(some.x, found, self.bound(attack))
+            points[part], queries[part] = found, some.queries
+            cache.put_points(scope + attack.name, some, found)
+        batch.counts[batch.indices] += queries
+        return points
+
+    def verdicts(self, batch: Batch, points: Tensor) -> list[judge.Verdict]:
+        """The judge's, once for each candidate."""
+        keys = keys_of("verdict", batch, points)
+        new = torch.tensor([i for i, key in enumerate(keys) if not self.cache.get(key)])
+        for part in self.pace("judge", batch, 3 * self.prices.answer).slices(new):
+            found = judge.score(self.models.defense, batch[part], points[part])
+            self.cache.put(
+                {keys[i]: _VERDICT.pack(*v) for i, v in zip(part.tolist(), found, strict=True)}
+            )
+        return [judge.Verdict(*_VERDICT.unpack(self.cache.get(key) or b"")) for key in keys]
+
+    def picks(self, batch: Batch, points: Tensor) -> Tensor:
+        return torch.tensor([v.pick for v in self.verdicts(batch, points)], dtype=torch.float64)
+
+    def rows(self, name: str, batch: Batch, points: Tensor, bound: ThreatModel | None) -> list[Row]:
+        """Check and score one candidate for each image, wherever they come from."""
+        judge.check(batch.x, points, bound)
+        sources = (batch.sources.get(index, name) for index in batch.indices.tolist())
+        each = batch.positions, sources, batch.queries.tolist(), self.verdicts(batch, points)
         return [
             Row(
-                position=self.positions[i],
-                image_id=self.entries[i].id,
-                image=self.entries[i].name,
-                generator=self.entries[i].origin,
-                label=self.entries[i].label,
-                attack=source,
+                position=position,
+                image_id=(image := self.images.entries[position]).id,
+                image=image.name,
+                generator=image.origin,
+                label=image.label,
+                attack=name,
                 source=source,
-                **(verdict := dict(zip(Verdicts._fields, value, strict=True))),
-                in_ball=verdict["linf"] <= self.protocol.eps + SLACK,
-                calls=spent,
+                **verdict._asdict(),
+                in_ball=self.threat.contains(linf=verdict.linf, l2=verdict.l2),
+                calls=queries,
                 seconds=0,
             )
-            for i, value, spent in zip(rows.tolist(), values, calls.tolist(), strict=True)
+            for position, source, queries, verdict in zip(*each, strict=True)
         ]
+
+    def lacks_gradient(self, attack: Attack) -> bool:
+        """Then an image that it leaves unbroken was not really attacked."""
+        if attack.needs != "gradient" or not self.threat.eps:
+            return False
+        on_detector = attack.knows == "detector"
+        return not (
+            self.models.checked_detector.has_slope if on_detector else self.models.surrogates
+        )
+
+    def score(self, attack: Attack, batch: Batch) -> tuple[list[Row], Tensor]:
+        """The attack's row and candidate for each image. With a budget of 0, no attack runs."""
+        start, batch = time.perf_counter(), batch.afresh()
+        points = self.run(attack, batch) if self.threat.eps else batch.x
+        rows = self.rows(attack.name, batch, points, self.bound(attack))
+        if any(row.pick for row in rows) and self.lacks_gradient(attack):
+            rows = [row._replace(source=NO_GRADIENT) if row.pick else row for row in rows]
+        seconds = (time.perf_counter() - start) / len(batch)
+        return [row._replace(seconds=seconds) for row in rows], points
+
+
+@contextmanager
+def start(evaluation: Evaluation) -> Iterator[Executor]:
+    """Adapt, calibrate and check the modules."""
+    entry, test, batcher = evaluation.entry, evaluation.images.test, evaluation.batcher
+    some = next(test.groups(range(min(PROBE_IMAGES, len(test))), probe_size))
+    with entry.running(batcher.device, test.shapes[0], evaluation.images.validation) as calibration:
+        models = Models(
+            entry, test.load(some).to(batcher.device), batcher, evaluation.protocol.draws
+        )
+        yield Executor(evaluation, models, calibration)

@@ -1,39 +1,59 @@
-"""From the arguments of `evaluate` to a job whose inputs are loaded and checked."""
+"""From the arguments of `evaluate` to an evaluation whose inputs are loaded and checked."""
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from aigibench import devices, protocols
+from aigibench import devices, files, protocols
+from aigibench.adapter import classes
 from aigibench.data.dataset import Dataset
-from aigibench.diagnostics import flags
 from aigibench.engine import identity, inputs
-from aigibench.engine.chunks import Chunks
-from aigibench.engine.job import Job
-from aigibench.engine.shelf import Shelf
 from aigibench.entries import factories
 from aigibench.entries.defenses import DefenseSpec
 from aigibench.entries.entry import Entry
 from aigibench.errors import UserError
+from aigibench.results import flags
+from aigibench.results.identity import Identity
+from aigibench.results.origin import Origin
+from aigibench.results.schema import Run
+from aigibench.wrappers.batching import MicroBatcher
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Evaluation:
+    """Its modules have not run yet, so `run` has no final id and `identity` has no probes."""
+
+    entry: Entry
+    images: inputs.Inputs
+    protocol: protocols.Protocol
+    batcher: MicroBatcher
+    run: Run
+    identity: Identity
+    origin: Origin | None  # if the run can be put in words
+    notice: str
+
+
 def prepare(
-    model: str | nn.Module,
+    model: str | Path | nn.Module,
     defense: DefenseSpec = "none",
     dataset: str | Path | tuple[Any, Any] = "starter",
+    extent: inputs.Extent = "protocol",
     *,
     checkpoint: str | Path | None = None,
-    fake_class: str | int | None = None,
+    fake_class: classes.FakeClass = None,
+    returns: str | None = None,
     options: Mapping[str, Any] | None = None,
     data: str | Path | None = None,
     validation: Dataset | tuple[Any, Any] | None = None,
     fake_label: str | None = None,
     skip_broken: bool = False,
+    resize: int | None = None,
     crop: int | None = None,
     protocol: str | Path | None = None,
     n: int | None = None,
@@ -41,53 +61,48 @@ def prepare(
     seed: int = 0,
     device: str | None = None,
     batch_size: int | None = None,
-    shelf: Shelf | None = None,
-) -> Job:
+) -> Evaluation:
     for name, value, least in (("n", n, 1), ("batch_size", batch_size, 1), ("seed", seed, 0)):
         if value is not None and not (isinstance(value, int) and least <= value < 2**63):
             raise UserError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     target = devices.choose(device)
     if isinstance(dataset, str | Path):
         source = Dataset(dataset, data, fake_label)
-    elif isinstance(dataset, Sequence) and len(dataset) == 2 and (data, crop) == (None, None):
+    elif isinstance(dataset, Sequence) and len(dataset) == 2 and {data, resize, crop} == {None}:
         source = None
     else:
-        raise UserError("Give a name, a path, or (images, labels) without `data` and `crop`.")
+        raise UserError("Give a name, a path, or (images, labels) without data, resize and crop.")
     rules = protocols.load(protocol or (source.spec.protocol if source else protocols.RANKED), eps)
-    entry = Entry(
-        model,
-        defense,
-        options,
-        dataset=source.name if source else None,
-        checkpoint=checkpoint,
-        fake_class=fake_class,
-        crop=crop,
-    )
+    reading: dict[str, Any] = {"fake_class": classes.as_text(fake_class), "returns": returns}
+    reading |= {"resize": resize, "crop": crop}
+    entry = Entry(model, defense, options, dataset=source, checkpoint=checkpoint, **reading)
 
-    images = inputs.choose(source or dataset, validation, entry, n, rules.n, skip_broken)  # type: ignore[arg-type]
-    run = identity.describe(entry, source, images, rules, seed, target)
+    images = inputs.choose(source or dataset, validation, entry, n, rules.n, extent, skip_broken)  # type: ignore[arg-type]
+    run, known = identity.describe(entry, source, images, rules, seed, target)
     if validation and entry.needs_calibration:  # on other images than the protocol's
         where = validation.name if isinstance(validation, Dataset) else "tensors"
         run = run._replace(defense=f"{run.defense} calibrated on {where}", official_n=None)
     for flag in run.flags:
         log.warning("Warning: %s", flags.EXPLANATIONS[flag])
     origin = None
-    if source and isinstance(model, str) and isinstance(defense, str) and not validation:
-        resolved = entry.detector.architecture and not checkpoint
+    if source and isinstance(model, str | Path) and isinstance(defense, str) and not validation:
+        by_card = entry.detector.architecture and not checkpoint
         arguments = {
-            "model": entry.detector.name if resolved else factories.display_name(model),
-            "checkpoint": checkpoint and Path(checkpoint).name,
-            "fake_class": None if fake_class is None else str(fake_class),
+            "model": entry.detector.name.partition(" (fake=")[0]
+            if by_card
+            else factories.display_name(str(model)),
+            "checkpoint": checkpoint and files.readable(Path(checkpoint).name),
             "defense": factories.display_name(defense),
             "options": dict(options or {}),
             "dataset": source.name,
             "fake_label": fake_label,
             "skip_broken": skip_broken,
-            "crop": crop,
+            **reading,
             "protocol": rules.name,
             "eps": None if eps is None else str(eps),
             "seed": seed,
         }
         origin = entry.detector.origin._replace(arguments={k: v for k, v in arguments.items() if v})
     notice = source.spec.notice if source else ""
-    return Job(entry, images, rules, Chunks(target, batch_size), run, origin, notice, shelf)
+    batcher = MicroBatcher(target, batch_size)
+    return Evaluation(entry, images, rules, batcher, run, known, origin, notice)

@@ -1,15 +1,18 @@
-"""Work through the images unit by unit, skipping what is stored and saving as it goes."""
+"""Work through the images, skipping what is stored and saving as it goes."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
 
+import torch
 from rich.progress import Progress, TaskID
-from torch import Tensor
 
-from aigibench.columns import CLEAN, RANKING, WORST_CASE
-from aigibench.data.selection import Selection, Shape
-from aigibench.engine.unit import Unit
-from aigibench.results.gallery import Gallery
+from aigibench.attacks import registry
+from aigibench.attacks.base import Attack
+from aigibench.engine.executor import Executor
+from aigibench.results import ranking
+from aigibench.results.image_export import ImageExport
 from aigibench.results.schema import Row
 from aigibench.results.store import Store
 
@@ -17,78 +20,61 @@ log = logging.getLogger(__name__)
 
 
 def run(
-    make_unit: Callable[[Sequence[int]], Unit],
-    selection: Selection,
-    positions: Sequence[int],
-    wanted: Sequence[str],
-    *,
-    unit_size: Callable[[Shape], int],
+    executor: Executor,
+    wanted: Mapping[str, Sequence[int]],
     store: Store,
-    gallery: Gallery | None,
-    before_saving: Callable[[], None],
+    export: ImageExport | None,
     progress: Progress,
 ) -> None:
+    """`wanted` gives the positions that each column should cover."""
     earlier = {(row.position, row.attack): row for row in store.rows()}
-    # A candidate is not stored, so one that the gallery lacks must be found again.
-    stored = {key: row for key, row in earlier.items() if not gallery or gallery.has(row)}
-
-    def next_step(position: int, column: str) -> str | None:
-        """The attack that this image needs next for `column`."""
-        if column != WORST_CASE:
-            return None if (position, column) in stored else column
-        for attack in RANKING:
-            if (position, attack) not in stored:
-                return attack
-            if stored[position, attack].pick == 0:
-                break
-        return None
+    known: dict[int, dict[str, Row]] = defaultdict(dict)
+    for row in earlier.values():
+        if not export or export.has(row):  # a candidate that it lacks must be found again
+            known[row.position][row.attack] = row
 
     def pending(column: str, among: Sequence[int]) -> list[int]:
-        return [position for position in among if next_step(position, column)]
+        return [p for p in among if p in wanted[column] and ranking.next_attack(column, known[p])]
 
-    def save(rows: list[Row], points: Tensor) -> None:
-        before_saving()
-        if gallery:
-            gallery.add(rows, points.cpu().numpy())
+    def save(rows: list[Row], points: torch.Tensor) -> None:
+        executor.models.defense.checked.check_unchanged()
+        if export:
+            export.add(rows, points.cpu().numpy())
         if new := [row for row in rows if (row.position, row.attack) not in earlier]:
             store.add(new)
         for row in rows:
+            known[row.position][row.attack] = row
             if earlier.get((row.position, row.attack), row).correct != row.correct:
-                log.warning(
-                    "Image %d under %s now has another verdict than its stored one.",
-                    row.position,
-                    row.attack,
-                )
-        stored.update({(row.position, row.attack): row for row in rows})
+                message = "Image %d under %s now has another verdict than its stored one."
+                log.warning(message, row.position, row.attack)
 
-    def done(column: str) -> int:
-        return len(positions) - len(pending(column, positions))
+    def show(
+        task: TaskID, column: str, before: float, images: int, search: Attack, share: float
+    ) -> None:
+        """Within a suite, nobody knows how many searches an image will need."""
+        if search.name == column:
+            progress.update(task, completed=before + images * share)
+        else:
+            progress.update(task, description=f"{column} ({search.name} {int(100 * share)}%)")
 
-    tasks = {
-        c: progress.add_task(c, total=len(positions), completed=done(c), start=False)
-        for c in wanted
-    }
-    todo = sorted({position for column in wanted for position in pending(column, positions)})
-    for group in selection.groups(todo, unit_size):
-        unit = make_unit(group)
-        for column in wanted:
-            progress.start_task(tasks[column])
-            unit.crafter.advance = _creep(progress, tasks[column], len(pending(column, group)))
-            for attack in RANKING if column == WORST_CASE else (column,):
-                if need := [p for p in group if next_step(p, column) == attack]:
-                    clean = [] if attack == CLEAN else [stored[p, CLEAN] for p in need]
-                    save(*unit.run(attack, need, clean))
-            progress.update(tasks[column], completed=done(column))
-
-
-def _creep(progress: Progress, task: TaskID, images: int) -> Callable[[float], None]:
-    """Move a bar as the searches spend their budgets, but never to the end of the unit."""
-    room = 0.95 * images
-
-    def advance(amount: float) -> None:
-        nonlocal room
-        amount = min(amount, room)
-        room -= amount
-        progress.advance(task, amount)
-
-    return advance
+    todo = {column: pending(column, positions) for column, positions in wanted.items()}
+    done = {column: len(wanted[column]) - len(todo[column]) for column in wanted}
+    tasks = {c: progress.add_task(c, False, len(wanted[c]), done[c]) for c in wanted}
+    for batch in executor.batches(sorted(set().union(*todo.values()))):
+        for column, task in tasks.items():
+            progress.start_task(task)
+            ahead = set(todo[column]).intersection(batch.positions)
+            for name, indices in ranking.steps(column, batch.positions, known, ahead):
+                attack = registry.get(name)
+                seconds = executor.prices.least(attack, executor) + 3 * executor.prices.answer
+                for part in torch.tensor(indices).split(
+                    executor.pace(f"{name} rows", batch, seconds).size
+                ):
+                    executor.on_progress = partial(show, task, column, done[column], len(part))
+                    save(*executor.score(attack, batch[part]))
+                    settled = ahead.difference(pending(column, batch.positions))
+                    done[column], ahead = done[column] + len(settled), ahead - settled
+                    progress.update(task, completed=done[column], description=column)
+            done[column] += len(ahead)  # other columns settled these
+            progress.update(task, completed=done[column])
+    executor.on_progress = lambda attack, share: None

@@ -33,6 +33,10 @@ class Blueprint(BaseModel, extra="forbid"):
     backbone: Weights | None = None  # instead of its own frozen one
     preprocess: Preprocess = Preprocess()
 
+    def blueprint(self) -> "Blueprint":
+        """Without the rest of a card."""
+        return Blueprint(**{key: getattr(self, key) for key in Blueprint.model_fields})
+
 
 class Card(Blueprint):
     detector: str | None = None  # if the card's file name does not start with it
@@ -82,11 +86,15 @@ def default(detector: str) -> Path | None:
     return next((path for path in of(detector).values() if read(path).default), None)
 
 
-def missing(detector: str, dataset: str | None, defense: str = "") -> UserError:
+class Untrained(UserError):
+    """Weights that have to be trained first."""
+
+
+def missing(detector: str, dataset: str | None, defense: str = "") -> Untrained:
     dataset = dataset if dataset in names.available("dataset") else "PATH"
     command = f"aigibench train --model {detector} --dataset {dataset}"
     if defense:
         command += f" --defense {defense}"
     others = f" Or name others: {', '.join(of(detector))}." if of(detector) and not defense else ""
     what = f"{detector} with {defense}" if defense else detector
-    return UserError(f"{what} has no weights for these images. Train them: `{command}`.{others}")
+    return Untrained(f"{what} has no weights for these images. Train them: `{command}`.{others}")

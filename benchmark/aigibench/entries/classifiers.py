@@ -1,33 +1,31 @@
-"""`hf:OWNER/REPO`: image classifiers of transformers and timm, as detectors."""
+"""Image classifiers of transformers and timm, on the Hub or in a folder, as detectors."""
 
 import json
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 from torch import Tensor, nn
 from torchvision.transforms.v2 import functional as transforms
 
 from aigibench import hub
 from aigibench.data.decode import Preprocess
-from aigibench.data.names import FAKE, REAL, label_of
 from aigibench.data.selection import as_tensor
-from aigibench.entries import zoo
+from aigibench.entries import factories, zoo
 from aigibench.entries.detector import Detector
 from aigibench.errors import UserError, blaming, imported, validated
+from aigibench.progress import without_bars
 from aigibench_zoo.layers import Normalize
 
 
 class Classifier(nn.Module):
-    """The log odds of the fake classes. Tensors of another size are resized, with gradients."""
+    """Tensors of another size are resized, with gradients."""
 
-    def __init__(
-        self, classifier: nn.Module, rule: Preprocess, normalize: Normalize, fake: list[bool]
-    ) -> None:
+    def __init__(self, classifier: nn.Module, rule: Preprocess, normalize: Normalize) -> None:
         super().__init__()
-        self.classifier, self.normalize, self.fake = classifier, normalize, fake
+        self.classifier, self.normalize = classifier, normalize
         self.resize = [rule.resize] if isinstance(rule.resize, int) else list(rule.resize or ())
         self.size = [rule.crop] * 2 if rule.crop else self.resize
         self.mode = transforms.InterpolationMode(
@@ -40,38 +38,8 @@ class Classifier(nn.Module):
             x = transforms.center_crop(x, self.size) if len(self.size) == 2 else x
         return self.normalize(x)
 
-    def forward(self, x: Tensor) -> Tensor:
-        output = self.classifier(self.prepare(x))
-        logits = getattr(output, "logits", output).float()
-        if len(self.fake) == 1:
-            return logits[:, 0] if self.fake[0] else -logits[:, 0]
-        fake = torch.tensor(self.fake, device=logits.device)
-        return logits[:, fake].logsumexp(1) - logits[:, ~fake].logsumexp(1)
-
-
-def fake_classes(labels: list[str], choice: str | None, repo: str) -> list[bool]:
-    """Which outputs mean fake. A lone output is the logit of class 1, or of the class it names."""
-    shown = ", ".join(f"{i}={label}" for i, label in enumerate(labels[:6])) + ", ..." * (
-        len(labels) > 6
-    )
-    if choice is None:
-        meanings = [label_of(label) for label in labels]
-        if None not in meanings and (len(labels) == 1 or {REAL, FAKE} == set(meanings)):
-            return [meaning == FAKE for meaning in meanings]
-        lone = " For its one logit, give 1 if positive means fake and 0 if not." * (
-            len(labels) == 1
-        )
-        raise UserError(
-            f"The labels of {repo} ({shown}) do not say which class is fake. "
-            f"Name it with --fake-class.{lone}"
-        )
-    if len(labels) == 1 and choice in ("0", "1"):
-        return [choice == "1"]
-    chosen = [label.casefold() == choice.casefold() for label in labels]
-    chosen = chosen if any(chosen) else [str(i) == choice for i in range(len(labels))]
-    if not any(chosen):
-        raise UserError(f"{repo} has no class {choice!r}. Its classes are {shown}.")
-    return chosen
+    def forward(self, x: Tensor) -> Any:
+        return self.classifier(self.prepare(x))
 
 
 def _from_timm(
@@ -79,9 +47,8 @@ def _from_timm(
 ) -> tuple[nn.Module, Preprocess, Normalize, list[str]]:
     import timm
 
-    model: Any = timm.create_model(
-        f"hf-hub:{repo}" + f"@{revision}" * bool(revision), pretrained=True
-    )
+    source = f"local-dir:{repo}" if Path(repo).is_absolute() else f"hf-hub:{repo}"
+    model: Any = timm.create_model(source + f"@{revision}" * bool(revision), pretrained=True)
     config = timm.data.resolve_data_config({}, model=model)
     _, height, width = config["input_size"]
     if height != width or config["crop_mode"] not in ("center", "squash"):
@@ -98,12 +65,12 @@ def _from_transformers(
     repo: str, revision: str | None
 ) -> tuple[nn.Module, Preprocess, Normalize, list[str]]:
     library = imported("transformers")
-    library.utils.logging.disable_progress_bar()
     options = {"revision": revision or "main", "trust_remote_code": False}
-    processor = library.AutoImageProcessor.from_pretrained(repo, **options)
-    model, report = library.AutoModelForImageClassification.from_pretrained(
-        repo, output_loading_info=True, **options
-    )
+    with without_bars(library):
+        processor = library.AutoImageProcessor.from_pretrained(repo, **options)
+        model, report = library.AutoModelForImageClassification.from_pretrained(
+            repo, output_loading_info=True, **options
+        )
     if absent := sorted(report["missing_keys"]):
         raise UserError(f"{repo} is not a trained classifier: it lacks {', '.join(absent[:3])}.")
 
@@ -134,23 +101,28 @@ def _from_transformers(
     return model.float(), preprocess, normalize, [labels[i] for i in range(len(labels))]
 
 
-def load(name: str, fake_class: str | None) -> Detector:
-    match = re.fullmatch(r"hf:([\w.-]+/[\w.-]+)(?:@(.+))?", name)
-    if not match:
+def _read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def load(name: str) -> Detector:
+    """`hf:OWNER/REPO[@REVISION]`, or a folder with the same files."""
+    if not name.startswith("hf:"):
+        repo, revision = str(Path(name).expanduser().resolve()), None
+        with blaming(f"{name} is no folder of a transformers or timm model"):
+            config = _read_json(Path(repo, "config.json"))
+    elif match := re.fullmatch(r"hf:([\w.-]+/[\w.-]+)(?:@(.+))?", name):
+        repo, revision = match.groups()
+        options: dict[str, Any] = {"revision": revision, "way_out": hub.IF_PRIVATE, "refresh": True}
+        config = hub.download(repo, "config.json", load=_read_json, **options)
+    else:
         raise UserError(f"A Hub model is hf:OWNER/REPO or hf:OWNER/REPO@REVISION, not {name!r}.")
-    repo, revision = match.groups()
-    config = hub.download(
-        repo,
-        "config.json",
-        revision=revision,
-        load=lambda path: json.loads(path.read_bytes()),
-        way_out=hub.IF_PRIVATE,
-        refresh=True,
-    )
     if config.get("library_name") == "aigibench":
-        return zoo.load_pushed(repo, revision, name)
+        return zoo.load_pushed(repo, revision, factories.display_name(name))
     with blaming(f"Cannot load {repo} as a classifier"):
         loader = _from_transformers if "model_type" in config else _from_timm
         model, rule, normalize, labels = loader(repo, revision)
-    network = Classifier(model, rule, normalize, fake_classes(labels, fake_class, repo))
-    return Detector(network, name + f" (fake={fake_class})" * (fake_class is not None), rule)
+    detector = Detector(Classifier(model, rule, normalize), factories.display_name(name), rule)
+    detector.labels, detector.needs_labels, detector.is_classifier = labels, True, True
+    detector.version = config.get("model_type") or config["architecture"]
+    return detector

@@ -2,14 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from aigibench import names
+from aigibench.adapter.module import Adapter, unwrapped
 from aigibench.data.selection import Selection
 from aigibench.entries import factories
 from aigibench.errors import UserError, blaming, unknown
@@ -53,31 +55,44 @@ def training_loss(name: str, options: Mapping[str, Any]) -> Loss:
     return partial(loss, **options)
 
 
-def factory(spec: DefenseSpec, options: Mapping[str, Any]) -> tuple[str, Callable[..., nn.Module]]:
-    """The defense's name, and a function from the detector to the defense."""
-    build: Callable[..., nn.Module]
+class Factory(NamedTuple):
+    name: str  # with its options
+    build: Callable[..., nn.Module] | None  # None if there is nothing to put around the detector
+    options: Mapping[str, Any]
+    version: str = ""
+    namespace: AbstractContextManager[None] = nullcontext()
+
+    def around(self, detector: Adapter) -> Adapter:
+        with blaming(f"Cannot build the defense {self.name}"), seeded(0), self.namespace:
+            module = unwrapped(self.build(detector, **self.options)) if self.build else detector
+        if not isinstance(module, nn.Module):
+            raise UserError(f"{self.name} must return an nn.Module, not {type(module).__name__}.")
+        if module is detector:
+            return detector
+        defense = Adapter(module, self.name)
+        defense.version, defense.namespace = self.version, self.namespace
+        return defense
+
+
+def factory(spec: DefenseSpec, options: Mapping[str, Any]) -> Factory:
     if isinstance(spec, nn.Module):
-        name, build = type(spec).__name__, lambda detector: spec
+        found = Factory(type(spec).__name__, lambda detector: spec, options)
     elif callable(spec):
-        name, build = getattr(spec, "__name__", type(spec).__name__), spec
+        found = Factory(getattr(spec, "__name__", type(spec).__name__), spec, options)
+    elif not isinstance(spec, str):
+        raise UserError(f"A defense is a name, a module or a function, not {type(spec).__name__}.")
     elif factories.is_file(spec):
-        name, build = factories.display_name(spec), factories.from_file(spec)
+        build, namespace = factories.from_file(spec)
+        found = Factory(factories.display_name(spec), build, options, namespace=namespace)
     else:
         module = factories.zoo_module("defense", spec)
         if options and not hasattr(module, "build"):
             raise UserError(f"The options of {spec} belong to `aigibench train`.")
-        name, build = spec, getattr(module, "build", lambda detector: detector)
-    _check_options(build, 1, name, options)
-    name = with_options(name, options)
-
-    def checked(detector: nn.Module) -> nn.Module:
-        with blaming(f"Cannot build the defense {name}"), seeded(0):
-            defense = build(detector, **options)
-        if not isinstance(defense, nn.Module):
-            raise UserError(f"{name} must return an nn.Module, not {type(defense).__name__}.")
-        return defense
-
-    return name, checked
+        version = factories.versioned("defense", spec)
+        found = Factory(spec, getattr(module, "build", None), options, version)
+    if found.build:
+        _check_options(found.build, 1, found.name, options)
+    return found._replace(name=with_options(found.name, options))
 
 
 @dataclass
@@ -95,11 +110,8 @@ class _Batches:
             yield self.images.load(group).to(self.device), self.images.labels(group).to(self.device)
 
 
-def needs_calibration(defense: nn.Module) -> bool:
-    return callable(getattr(defense, "calibrate", None))
-
-
-def calibrate(defense: Any, validation: Selection, device: torch.device) -> object:
+def calibrate(defense: Adapter, validation: Selection, device: torch.device) -> object:
     """Returns what the defense wants recorded, such as its thresholds."""
+    method = defense.offers("calibrate")
     with blaming("Cannot calibrate the defense"), seeded(0):
-        return defense.calibrate(_Batches(validation, device))
+        return method and method(_Batches(validation, device))

@@ -1,18 +1,15 @@
 """The one shape that every detector is given."""
 
-from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
-
-import torch
+import numpy as np
 from torch import Tensor, nn
 
-from aigibench import matmul
+from aigibench.adapter.module import Adapter
 from aigibench.data.decode import Preprocess
-from aigibench.entries import links
+from aigibench.entries.cards import Blueprint
 from aigibench.results.origin import Origin
 
 
-class Detector(nn.Module):
+class Detector(Adapter):
     """Float RGB `(N,3,H,W)` in [0,1] -> `(N,)` logits, above 0 for fake.
 
     `preprocess` turns a PIL image into the pixels that the weights expect. It is not part of
@@ -26,34 +23,21 @@ class Detector(nn.Module):
         preprocess: Preprocess | None = None,
         architecture: str = "",
     ) -> None:
-        super().__init__()
-        self.network, self.name, self.architecture = network, name, architecture
-        self.preprocess = preprocess or Preprocess()
+        super().__init__(network, name)
+        self.architecture, self.preprocess = architecture, preprocess or Preprocess()
+        self.blueprint: Blueprint | None = None  # what a detector of the zoo was built from
         self.defense = ""  # the training-time defense that its weights come from
         self.origin = Origin({}, "private")  # of its weights
-        self.link: links.Link = links.plain
-        self.training_ids: Path | None = None  # where `train` lists the images that it used
+        self.trained_on: np.ndarray | None = None  # see `training_record`
+        self.is_classifier = False  # of transformers or timm, with an input rule of its own
 
     @property
     def weighted(self) -> nn.Module:
         """The module whose keys a checkpoint has."""
-        wrapped = self.name.startswith("hf:") and not self.architecture
-        return self.network.get_submodule("classifier" if wrapped else "")
+        return self.network.get_submodule("classifier") if self.is_classifier else self.network
 
-    @property
-    def layout(self) -> torch.memory_format:
-        """Channels-last is faster, but only the zoo's detectors are known to take it."""
-        return torch.channels_last if self.architecture else torch.preserve_format
-
-    def tuned(self) -> AbstractContextManager[None]:
-        """Faster linear layers for a while. A user's own detector runs as it was written."""
-        return matmul.converted(self.network) if self.architecture else nullcontext()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.link(self.raw, x)
-
-    def raw(self, x: Tensor) -> object:
+    def prepared(self, x: Tensor) -> Tensor:
         if side := self.preprocess.scale_to:
             shrinks = max(x.shape[2:]) > side
             x = nn.functional.interpolate(x, (side, side), mode="bilinear", antialias=shrinks)
-        return self.network(x)
+        return super().prepared(x)

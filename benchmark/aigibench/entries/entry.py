@@ -1,7 +1,9 @@
 """An entry: a detector with a defense around it."""
 
+import copy
+import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,71 +11,121 @@ import torch
 from torch import nn
 
 from aigibench import devices, randomness
+from aigibench.adapter import logits, survey, tensors
+from aigibench.adapter.classes import FakeClass
+from aigibench.adapter.module import unwrapped
+from aigibench.data.dataset import Dataset
 from aigibench.data.decode import Preprocess
-from aigibench.entries import cards, defenses
+from aigibench.data.selection import Selection, Shape
+from aigibench.entries import cards, defenses, models
 from aigibench.entries.detector import Detector
-from aigibench.entries.models import load_model
 from aigibench.errors import UserError, validated
+
+
+def _detector(
+    model: object, dataset: Dataset | None, checkpoint: Any, fake_class: FakeClass, trained: str
+) -> Detector:
+    if isinstance(model, str | Path):
+        # A folder of one's own that is called `starter` must not bring the toy weights.
+        tag = (
+            dataset.name if dataset and not (dataset.is_own and dataset.name == "starter") else None
+        )
+        return models.load_model(
+            str(model), tag, checkpoint=checkpoint, fake_class=fake_class, defense=trained
+        )
+    if not isinstance(network := unwrapped(model), nn.Module):
+        raise UserError(f"The model must be a name or an nn.Module, not {type(model).__name__}.")
+    if checkpoint is not None:
+        raise UserError("`checkpoint` goes with a model's name, not with a module.")
+    detector = (
+        network if isinstance(network, Detector) else Detector(network, type(network).__name__)
+    )
+    if trained and not cards.names_defense(detector.defense, trained):
+        raise UserError(f"{trained} needs weights of its own; see `aigibench train --defense`.")
+    if fake_class is not None:
+        models.choose_fake_class(detector := copy.copy(detector), fake_class)
+    return detector
 
 
 class Entry:
     def __init__(
         self,
-        model: str | nn.Module,
-        defense: defenses.DefenseSpec,
-        options: Mapping[str, Any] | None,
+        model: str | Path | nn.Module,
+        defense: defenses.DefenseSpec = "none",
+        options: Mapping[str, Any] | None = None,
         *,
-        dataset: str | None,
-        checkpoint: str | Path | None,
-        fake_class: str | int | None,
-        crop: int | None,
+        dataset: Dataset | None = None,
+        checkpoint: str | Path | None = None,
+        fake_class: FakeClass = None,
+        returns: str | None = None,
+        resize: int | None = None,
+        crop: int | None = None,
     ) -> None:
-        self.defense_name, build = defenses.factory(defense, options or {})
+        if returns not in (None, *logits.STATED):
+            raise UserError(f"--returns is logits or probabilities, not {returns!r}.")
+        factory = defenses.factory(defense, options or {})
         trained = str(defense) if defenses.is_trained(defense) else ""
-        if isinstance(model, str):
-            self.detector = load_model(
-                model, dataset, checkpoint=checkpoint, fake_class=fake_class, defense=trained
-            )
-        elif not isinstance(model, nn.Module):
-            raise UserError(
-                f"The model must be a name or an nn.Module, not {type(model).__name__}."
-            )
-        elif checkpoint is not None or fake_class is not None:
-            raise UserError("`checkpoint` and `fake_class` go with a model's name, not a module.")
-        else:
-            is_ours = isinstance(model, Detector)
-            self.detector = model if is_ours else Detector(model, type(model).__name__)  # type: ignore[assignment]
-        fits = isinstance(model, str) or cards.names_defense(self.detector.defense, trained)
-        if trained and not fits:
-            raise UserError(f"{trained} needs weights of its own; see `aigibench train --defense`.")
+        self.detector = _detector(model, dataset, checkpoint, fake_class, trained)
+        self.returns: Any = returns
+        self.options, self.model_name, self.defense_name = options, self.detector.name, factory.name
         if self.detector.defense:
-            after = "" if trained or defense == "none" else f" + {self.defense_name}"
+            after = "" if trained or defense == "none" else f" + {factory.name}"
             self.defense_name = self.detector.defense + after
+
         self.preprocess = self.detector.preprocess
-        if crop is not None:
-            if self.detector.weighted is not self.detector.network:
-                raise UserError(f"This classifier takes no --crop; its rule is: {self.preprocess}.")
-            fields = self.preprocess.model_dump() | {"crop": crop}
-            self.preprocess = validated(Preprocess, fields, "--crop")
-        self.defense = build(self.detector)
-        self.needs_calibration = defenses.needs_calibration(self.defense)
+        if sizes := {k: v for k, v in (("resize", resize), ("crop", crop)) if v is not None}:
+            flags = " and ".join(f"--{key}" for key in sizes)
+            if self.detector.is_classifier:
+                raise UserError(
+                    f"This classifier takes no {flags}; its rule is: {self.preprocess}."
+                )
+            self.preprocess = validated(Preprocess, self.preprocess.model_dump() | sizes, flags)
+            if self.preprocess != self.detector.preprocess:
+                self.model_name += f" ({', '.join(f'{k} {v}' for k, v in sizes.items())})"
+        with torch.inference_mode(False):
+            self.defense = factory.around(self.detector)
+        self.defended = self.defense is not self.detector
+        self.needs_calibration = self.defended and bool(self.defense.offers("calibrate"))
 
     @contextmanager
-    def running(self, device: torch.device) -> Iterator[None]:
-        """Make both modules ready to answer, and hand them back as they came."""
+    def running(
+        self, device: torch.device, shape: Shape, validation: Selection | None = None
+    ) -> Iterator[str]:
+        """Make both modules give logits for images of about this shape, and hand them back as they
+        came. Yields what calibration found, as JSON."""
         both = nn.ModuleList([self.detector, self.defense])
-        modes = {part: part.training for part in both.modules()}
+        modes = {part: part.training for part in both.modules() if hasattr(part, "training")}
         home = next((t.device for t in (*both.parameters(), *both.buffers())), device)
-        layout = self.detector.layout
-        laid_out = self.detector.register_forward_pre_hook(
-            lambda _, inputs: tuple(x.to(memory_format=layout) for x in inputs)
-        )
-        devices.keep_freed_memory()
-        try:
-            with laid_out, self.detector.tuned(), devices.exact(device), randomness.seeded(0):
-                both.to(device).eval()
-                yield
-        finally:
-            both.to(home)
+        with ExitStack() as stack:
+            for context in (
+                devices.exact(device),
+                devices.keeping_freed_memory(),
+                randomness.seeded(0),
+            ):
+                stack.enter_context(context)
             for part, training in modes.items():
-                part.training = training
+                stack.callback(setattr, part, "training", training)
+            stack.enter_context(tensors.replaced(list(both.modules()), tensors.fit_for_autograd))
+            if device != home or device.type != "cpu":
+                stack.callback(both.to, home)
+                both.to(device)
+            both.eval()
+
+            # Beside a defense of the user's own, --returns may be meant for either of the two.
+            alone = not self.defended or bool(self.defense.version)
+            who, record = f"The model {self.detector.name}", None
+            stack.callback(survey.adapt(self.detector, shape, device, who, self.returns, alone))
+            if self.defended:
+                if validation is not None:
+                    record = defenses.calibrate(self.defense, validation, device)
+                    self.defense.to(device).eval()
+                who, stated = f"The defense {self.defense_name}", None if alone else self.returns
+                stack.callback(
+                    survey.adapt(self.defense, shape, device, who, stated, False, is_detector=False)
+                )
+            if self.returns and self.returns not in (
+                self.detector.form.kind,
+                self.defense.form.kind,
+            ):
+                raise UserError(f"--returns is {self.returns}, but this entry's scores are not.")
+            yield json.dumps(record, default=str)

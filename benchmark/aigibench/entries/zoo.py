@@ -17,11 +17,21 @@ def build(architecture: str, blueprint: cards.Blueprint, name: str) -> Detector:
     module = factories.zoo_module("detector", architecture)
     arguments: dict[str, object] = dict(blueprint.arguments)
     if hasattr(module, "BACKBONE"):
-        arguments["backbone"] = checkpoints.fetch(
-            blueprint.backbone or cards.Weights(**module.BACKBONE)
-        )
+        backbone = blueprint.backbone or cards.Weights(**module.BACKBONE)
+        arguments["backbone"] = checkpoints.fetch(backbone).state
     with blaming(f"Cannot build {architecture}"):
-        return Detector(module.build(**arguments), name, blueprint.preprocess, architecture)
+        detector = Detector(module.build(**arguments), name, blueprint.preprocess, architecture)
+    detector.version = factories.versioned("detector", architecture)
+    detector.blueprint = blueprint.blueprint()
+    return detector
+
+
+def give(detector: Detector, checkpoint: checkpoints.Checkpoint, where: object) -> Detector:
+    """Load the weights, and what their file says about them."""
+    checkpoints.load(detector.weighted, checkpoint.state, where)
+    detector.labels = checkpoint.labels or detector.labels
+    detector.trained_on = checkpoint.record.trained_on if checkpoint.record else None
+    return detector
 
 
 def backbone_of(defense: str, architecture: str) -> cards.Weights | None:
@@ -55,50 +65,46 @@ def load(model: str, dataset: str | None, checkpoint: Path | None, defense: str 
     elif beside and beside.is_file() and "weights" in read_toml(beside):
         path = beside
     elif (path := known.get(f"{model}.{names.as_tag(dataset or '')}")) is None and not size:
-        # Weights for full-size images are never the default for thumbnails.
-        offline = (
-            None if checkpoint or dataset in names.available("dataset") else f"{model}.starter"
-        )
-        shipped = offline in known and known[str(offline)].parent.name == "cards"
-        path = known[str(offline)] if shipped else cards.default(architecture)
+        path = cards.default(architecture)  # for full-size images, so never for thumbnails
 
     if checkpoint:
-        state = checkpoints.read(checkpoint)
+        found = checkpoints.read(checkpoint)
         module = factories.zoo_module("detector", architecture)
         blueprint = cards.read(path) if path else cards.blueprint(module, size)
+        if found.record and found.record.blueprint and not tag:
+            blueprint = found.record.blueprint
         blueprint.backbone = backbone_of(defense, architecture) or blueprint.backbone
         if not tag:
             log.warning("Input rule for %s: %s.", checkpoint.name, blueprint.preprocess)
-        detector = build(architecture, blueprint, f"{model} ({checkpoint.name})")
-    elif path:
-        card = cards.read(path)
-        if (
-            card.notice
-            and path.stem.removesuffix(f"-{card.defense}") != f"{architecture}.{dataset}"
-        ):
-            log.warning("Using %s. %s", path.stem, card.notice)
-        state = checkpoints.fetch(card.weights, path.parent, "Or pass the file with --checkpoint.")
-        detector = build(architecture, card, path.stem)
-        detector.defense = card.defense
-        detector.origin = card.origin(in_zoo=path.is_relative_to(files.ZOO))
-        checkpoint = path.parent / card.weights.file
-    else:
+        name = f"{model} ({files.readable(checkpoint.name)})"
+        return give(build(architecture, blueprint, name), found, checkpoint.name)
+    if not path:
         raise cards.missing(architecture, dataset, defense)
-    checkpoints.load(detector.network, state, checkpoint.name)
-    detector.training_ids = checkpoint.with_suffix(".ids")
-    return detector
+    card = cards.read(path)
+    if card.notice and path.stem.removesuffix(f"-{card.defense}") != f"{architecture}.{dataset}":
+        log.warning("Using %s. %s", path.stem, card.notice)
+    found = checkpoints.fetch(card.weights, path.parent, "Or pass the file with --checkpoint.")
+    detector = build(architecture, card, path.stem)
+    detector.defense = card.defense
+    detector.origin = card.origin(in_zoo=path.is_relative_to(files.ZOO))
+    return give(detector, found, Path(card.weights.file).name)
 
 
 def load_pushed(repo: str, revision: str | None, name: str) -> Detector:
-    """From a repository that `aigibench push` wrote. Its card only picks among the zoo's code."""
-    card = hub.download(
-        repo, cards.ON_HUB, revision=revision, load=cards.read, way_out=hub.IF_PRIVATE
-    )
+    """From a repository that `aigibench push` wrote, or a copy of it in a folder.
+
+    Its card only picks among the zoo's code.
+    """
+    if name.startswith("hf:"):
+        card = hub.download(
+            repo, cards.ON_HUB, revision=revision, load=cards.read, way_out=hub.IF_PRIVATE
+        )
+        card.weights.repo, card.weights.revision = repo, revision
+    else:
+        card = cards.read(Path(repo, cards.ON_HUB))
     if not card.detector:
         raise UserError(f"The {cards.ON_HUB} of {repo} names no detector.")
-    weights = card.weights.model_copy(update={"repo": repo, "revision": revision})
-    state = checkpoints.fetch(weights, way_out=hub.IF_PRIVATE)
+    found = checkpoints.fetch(card.weights, Path(repo), hub.IF_PRIVATE)
     detector = build(card.detector, card, name)
     detector.defense, detector.origin = card.defense, card.origin(in_zoo=False)
-    checkpoints.load(detector.network, state, name)
-    return detector
+    return give(detector, found, name)

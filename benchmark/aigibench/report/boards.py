@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from aigibench import columns, names
-from aigibench.diagnostics.flags import EXPLANATIONS
-from aigibench.report.catalog import Entry
+from aigibench.report.catalog import BoardRow
 from aigibench.report.pages import INDEX, Block, Cell, Heading, Page, Plot, Point, Table, Text
-from aigibench.report.text import budget, percent, span
+from aigibench.report.text import percent, span
+from aigibench.results.flags import EXPLANATIONS
 from aigibench.results.origin import PUBLIC
+from aigibench.threat_model import format_eps
 
 INTRO = Text(
     "Accuracy in percent. Worst case counts an image only if every ranking attack fails on it, and "
@@ -26,19 +27,19 @@ def _code(flag: str) -> str:
     return flag if flag == "collapsed" else "".join(word[:1] for word in flag.upper().split("-"))
 
 
-def _settings(e: Entry) -> Cell:
+def _settings(e: BoardRow) -> Cell:
     seed = f", seed {e['seed']}" if e["seed"] else ""
-    return Cell(f"n={e['n']}, {budget(e['eps'])}{seed}, v{e['protocol_version']}", e["n"])
+    return Cell(f"n={e['n']}, {format_eps(e['eps'])}{seed}, v{e['protocol_version']}", e["n"])
 
 
-def _worst_case(e: Entry) -> Cell:
+def _worst_case(e: BoardRow) -> Cell:
     if e["worst_case"] is None:
         return score(None)
     known = f", best known {percent(e['best_known'])}" * (e["best_known"] < e["worst_case"])
     return score(e["worst_case"], f"({span(e['low'], e['high'])}){known}", strong=True)
 
 
-def _attack(e: Entry, name: str) -> Cell:
+def _attack(e: BoardRow, name: str) -> Cell:
     total = e["totals"].get(name)
     return score(
         total and total["accuracy"], f"(n={total['n']})" if total and total["n"] != e["n"] else ""
@@ -49,7 +50,7 @@ def _attack(e: Entry, name: str) -> Cell:
 class Board:
     dataset: str
     protocol: str
-    entries: list[Entry]
+    entries: list[BoardRow]
     path: str
     mixed: bool  # whether published rows stand beside the user's own
     with_ids: bool  # for where there are no pages to link to
@@ -59,14 +60,14 @@ class Board:
         return f"{self.dataset}, {self.protocol} protocol"
 
     @property
-    def ranked(self) -> list[Entry]:
+    def ranked(self) -> list[BoardRow]:
         return [e for e in self.entries if e["rank"]]
 
-    def _who(self, e: Entry) -> list[Cell]:
+    def _who(self, e: BoardRow) -> list[Cell]:
         own = "(yours)" if self.mixed and not e["published"] else ""
         return [Cell(e["model"], link=e["page"], aside=own), Cell(e["defense"])]
 
-    def _notes(self, e: Entry) -> list[Cell]:
+    def _notes(self, e: BoardRow) -> list[Cell]:
         weights = (
             "yes" if e["weights"] in PUBLIC else "recipe" if e["weights"] == "recipe" else "no"
         )
@@ -77,7 +78,7 @@ class Board:
         flags = Cell(" ".join(map(_code, e["flags"])))
         return [cost, Cell(weights), flags, *[Cell(e["run_id"][:8])] * self.with_ids]
 
-    def standings(self, entries: list[Entry]) -> Table:
+    def standings(self, entries: list[BoardRow]) -> Table:
         """With the constant guess in its place."""
         ranked = bool(entries[0]["rank"])
         headers = ["#" if ranked else "settings", "model", "defense", "worst case (95% CI)"]
@@ -98,7 +99,7 @@ class Board:
         rows.insert(place, guess + [Cell("")] * (len(headers) - len(guess)))
         return Table(headers, rows, place)
 
-    def _attacks(self, entries: list[Entry], alone: bool) -> Iterator[Block]:
+    def _attacks(self, entries: list[BoardRow], alone: bool) -> Iterator[Block]:
         present = {name for e in entries for name in e["totals"]}
         shown = [a for a in columns.ALL[1:-1] if a in present and not a.endswith(columns.RAW)]
         shown = [columns.CLEAN] * alone + shown
@@ -112,12 +113,12 @@ class Board:
             for e in entries
         ]
         notes = ["ms", "weights", "flags", *["run"] * self.with_ids] * alone
-        if replayed := [a for a in shown if a in columns.REPLAYED | columns.DIFFUSION]:
+        if replayed := [a for a in shown if a in columns.REPLAYED]:
             yield Text(f"By attack. Replayed from the bare detector: {', '.join(replayed)}.")
         if shown:
             yield Table([*["settings"] * alone, "model", "defense", *shown, *notes], rows)
 
-    def _section(self, entries: list[Entry]) -> Iterator[Block]:
+    def _section(self, entries: list[BoardRow]) -> Iterator[Block]:
         if attacked := [e for e in entries if e["worst_case"] is not None]:
             yield self.standings(attacked)
             yield from self._attacks(attacked, alone=False)
@@ -163,7 +164,7 @@ class Board:
         return Page(self.path, self.title, [INTRO, *self.blocks()])
 
 
-def of(entries: list[Entry], with_ids: bool = False) -> list[Board]:
+def of(entries: list[BoardRow], with_ids: bool = False) -> list[Board]:
     """Those with the most ranked entries first."""
     mixed = any(e["published"] for e in entries)
     found: dict[str, Board] = {}

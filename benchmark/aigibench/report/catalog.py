@@ -6,7 +6,7 @@ from typing import Any
 from aigibench import names
 from aigibench.results import sql
 
-Entry = dict[str, Any]
+BoardRow = dict[str, Any]
 
 # Beside each row of the board: where it came from, and each column at the largest size it has.
 _ENTRIES = """
@@ -26,7 +26,8 @@ WITH columns AS (
 )
 SELECT
     board.*, totals, command, source, licence, training, preprocess, calibration, versions,
-    hardware, updated, seconds, model_hash, defense_hash, images_hash
+    hardware, updated, seconds, model_hash, defense_hash, images_hash, model_version,
+    defense_version, weights_sha256
 FROM (SELECT *, row_number() OVER () AS place FROM leaderboard) AS board
 JOIN all_entries USING (run_id, published)
 JOIN columns USING (run_id, published)
@@ -34,9 +35,8 @@ ORDER BY place
 """
 
 
-def entries(results: Path | None, published: Path | None) -> list[Entry]:
-    with sql.connect(results, published) as db:
-        found: list[Entry] = db.sql(_ENTRIES).to_arrow_table().to_pylist()
+def entries(results: Path | None, published: Path | None) -> list[BoardRow]:
+    found: list[BoardRow] = sql.table_of(_ENTRIES, results, published).to_pylist()
     for entry in found:
         entry["totals"] = {total["attack"]: total for total in entry["totals"]}
         entry["page"] = f"entries/{names.as_tag(entry['run_id'])}" + "-yours" * (

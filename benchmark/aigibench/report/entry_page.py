@@ -4,15 +4,16 @@ import json
 from collections.abc import Iterator
 
 from aigibench import columns
-from aigibench.diagnostics.flags import EXPLANATIONS
 from aigibench.report.boards import Board, score
-from aigibench.report.catalog import Entry
+from aigibench.report.catalog import BoardRow
 from aigibench.report.pages import Block, Cell, Commands, Heading, Page, Table, Text
-from aigibench.report.text import budget, duration, span
+from aigibench.report.text import duration, span
+from aigibench.results.flags import EXPLANATIONS
 from aigibench.results.origin import WEIGHTS
+from aigibench.threat_model import format_eps
 
 
-def _numbers(e: Entry) -> Table:
+def _numbers(e: BoardRow) -> Table:
     rows = [
         [
             Cell(t["attack"], strong=t["attack"] == columns.WORST_CASE),
@@ -28,17 +29,21 @@ def _numbers(e: Entry) -> Table:
     )
 
 
-def _provenance(e: Entry, board: Board) -> Table:
+def _provenance(e: BoardRow, board: Board) -> Table:
     calibration = json.loads(e["calibration"])
     facts = {
         "weights": f"{WEIGHTS.get(e['weights'], 'Unknown.')} Hash {e['model_hash']}.",
+        "weights' sha256": e["weights_sha256"],
+        "code": ", ".join(
+            v for v in (e["model_version"], e["defense_version"]) if v and v != "none"
+        ),
         "source": e["source"],
         "licence": e["licence"],
         "defense": f"{e['defense']}, hash {e['defense_hash']}",
         "calibration": calibration is not None and json.dumps(calibration),
         "images": f"{e['dataset']}, {e['preprocess']}, hash {e['images_hash']}",
         "protocol": f"{e['protocol']} version {e['protocol_version']}, hash {e['protocol_hash']}, "
-        f"L-inf {budget(e['eps'])}, seed {e['seed']}",
+        f"L-inf {format_eps(e['eps'])}, seed {e['seed']}",
         "hardware": e["hardware"],
         "inference": f"{e['inference_ms']:.3g} ms per image",
         "wall time": duration(e["seconds"]),
@@ -50,7 +55,7 @@ def _provenance(e: Entry, board: Board) -> Table:
     return Table([], rows + [[Cell(key), Cell(fact)] for key, fact in facts.items() if fact])
 
 
-def _repeating(e: Entry) -> Iterator[Block]:
+def _repeating(e: BoardRow) -> Iterator[Block]:
     by_size: dict[int, list[str]] = {}
     for name in columns.ordered(e["totals"].keys() - {columns.BEST_KNOWN}):
         by_size.setdefault(e["totals"][name]["n"], []).append(name)
@@ -68,7 +73,7 @@ def _repeating(e: Entry) -> Iterator[Block]:
         yield Commands([f"{e['command']} -n {e['n']} --challenge FOLDER"])
 
 
-def page(e: Entry, board: Board) -> Page:
+def page(e: BoardRow, board: Board) -> Page:
     place = f"Rank {e['rank']}" if e["rank"] else "Not ranked"
     blocks: list[Block] = [Text(f"{place} on {board.title}. Accuracy in percent."), _numbers(e)]
     blocks += [Text(f"Flag {flag}: {EXPLANATIONS.get(flag, '')}") for flag in e["flags"]]

@@ -1,19 +1,16 @@
 """Results in the terminal."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from statistics import fmean
 
 from rich.console import Console
 
 from aigibench import columns
 from aigibench.columns import ADAPTIVE, BEST_KNOWN, CLEAN, PAPER_MEAN, REPLAYED, WORST_CASE
-from aigibench.diagnostics.flags import EXPLANATIONS
 from aigibench.report import tables
-from aigibench.report.text import budget, duration, percent, span
+from aigibench.report.text import percent, span
+from aigibench.results.flags import EXPLANATIONS
 from aigibench.results.result import Result
-
-if TYPE_CHECKING:
-    from aigibench.sweeps.work import Outcome
+from aigibench.threat_model import ThreatModel, format_eps
 
 _BAR = 8
 
@@ -22,7 +19,7 @@ def heading(result: Result) -> str:
     run = result.run
     return (
         f"{run.model} with defense {run.defense} on {run.dataset}: {result.n} images, "
-        f"{run.protocol} protocol, L-inf {budget(run.eps)}"
+        f"{run.protocol} protocol, {ThreatModel(run.eps)}"
     )
 
 
@@ -36,9 +33,9 @@ def show(result: Result, console: Console) -> None:
     block = "#" if console.options.ascii_only else "█"
     for section, members in (
         ("no attack", [CLEAN]),
-        ("replayed", [*REPLAYED, *columns.DIFFUSION]),
+        ("replayed", REPLAYED),
         ("degraded", [name for name in found if columns.degraded(name)]),
-        ("knows defense", [*columns.ZOU, ADAPTIVE]),
+        ("knows defense", [name for name, c in columns.DECLARED.items() if c.knows == "defense"]),
         ("what holds", [WORST_CASE, BEST_KNOWN]),
     ):
         for i, total in enumerate(found[name] for name in members if name in found):
@@ -68,11 +65,26 @@ def show(result: Result, console: Console) -> None:
 def _notes(result: Result) -> list[str]:
     notes, accuracy = [], result.accuracy
     replayed = [name for name in ("pgd", *REPLAYED) if name in accuracy]
-    if WORST_CASE not in accuracy:
+    if result.clean_all:
+        total = result.clean_all
+        notes.append(
+            f"On all {total.n} images, clean accuracy is {percent(total.accuracy)}% "
+            f"(real {percent(total.real)}, fake {percent(total.fake)}). -n sets the attacked ones."
+        )
+    if result.unattacked:
+        notes.append(
+            f"No number for {', '.join(result.unattacked)}: the model gives these attacks no "
+            "gradient to follow, so the images that they left prove nothing."
+        )
+    if WORST_CASE not in (*accuracy, *result.unattacked):
         notes.append(
             "No worst_case: it needs pgd, adapt1, aa and adaptive, or --attacks worst_case."
         )
-    elif replayed and (gap := accuracy[replayed[0]] - accuracy[WORST_CASE]) >= 0.01:
+    elif (
+        WORST_CASE in accuracy
+        and replayed
+        and (gap := accuracy[replayed[0]] - accuracy[WORST_CASE]) >= 0.01
+    ):
         notes.append(
             f"Replayed {replayed[0]} leaves {percent(accuracy[replayed[0]])}%, but "
             f"{percent(accuracy[WORST_CASE])}% holds in the worst case: "
@@ -89,7 +101,7 @@ def _notes(result: Result) -> list[str]:
     if norms:
         notes.append(f"C&W has no L-inf limit. Median L2 distance: {', '.join(norms)}.")
     for name, change in result.distortion.items():
-        sizes = f"L-inf {budget(change['linf'])}, L2 {change['l2']:.3f}"
+        sizes = f"L-inf {format_eps(change['linf'])}, L2 {change['l2']:.3f}"
         notes.append(f"{name} ran on {change['model']}. Median change: {sizes}.")
     if found := result.challenge:
         notes.append(
@@ -97,30 +109,20 @@ def _notes(result: Result) -> list[str]:
             f"{found['wrong']} of those called wrong, {found['new']} of them for the first time."
         )
     cost = f"Inference takes {result.run.inference_ms:.2g} ms per image."
-    notes.append(cost if "one-class" in result.flags else f"A constant guess scores 50%. {cost}")
+    if "unbalanced" in result.flags:
+        fakes = fmean(row.label for row in result.rows if row.attack == CLEAN)
+        means = (
+            f"{t.attack} {percent((t.real + t.fake) / 2)}"
+            for t in result.totals.values()
+            if t.attack != BEST_KNOWN and t.real is not None and t.fake is not None
+        )
+        notes.append(f"With equal weight on real and fake: {', '.join(means)}.")
+        cost = f"A constant guess scores {percent(max(fakes, 1 - fakes))}%. {cost}"
+    notes.append(
+        cost
+        if {"one-class", "unbalanced"} & {*result.flags}
+        else f"A constant guess scores 50%. {cost}"
+    )
     if result.run.skipped:
         notes.append(f"Skipped {result.run.skipped} broken images.")
     return notes + [f"Flag {flag}: {EXPLANATIONS[flag]}" for flag in result.flags]
-
-
-def show_sweep(outcomes: Sequence["Outcome"], dry_run: bool) -> None:
-    def cells(o: "Outcome") -> list[object]:
-        if dry_run:
-            return [*map(duration, o.seconds)] if o.seconds else ["failed", ""]
-        scores = (percent((o.accuracy or {}).get(name)) for name in (CLEAN, WORST_CASE))
-        return [*scores, "failed" if o.error else o.run_id]
-
-    headers = ["at best", "at worst"] if dry_run else [CLEAN, WORST_CASE, "run"]
-    rows = ([o.command.removeprefix("aigibench "), o.n, *cells(o)] for o in outcomes)
-    screen = tables.console()
-    screen.print(tables.table(["entry", "n", *headers], rows))
-    if dry_run:
-        best, worst = (sum(o.seconds[i] for o in outcomes if o.seconds) for i in (0, 1))
-        screen.print(
-            f"On this device: {duration(best)} if every image falls to the first attacks, and "
-            f"{duration(worst)} if every image survives them all."
-        )
-        if any("sdiff" in o.command for o in outcomes):
-            screen.print("That leaves out the diffusion models of the sdiff columns.")
-    for o in (o for o in outcomes if o.error):
-        screen.print(f"Failed: {o.command}\n  {o.error}")

@@ -9,10 +9,6 @@ def span(low: float | None, high: float | None) -> str:
     return "-" if low is None else f"{percent(low)}-{percent(high)}"
 
 
-def budget(eps: float) -> str:
-    return f"{eps * 255:.4g}/255"
-
-
 def duration(seconds: float) -> str:
     for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):
         if seconds >= 2 * size:

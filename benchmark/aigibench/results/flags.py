@@ -2,13 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from aigibench.columns import ADAPTIVE, CLEAN, REPLAYED
 from aigibench.results.schema import Row, Total
-
-if TYPE_CHECKING:
-    from aigibench.data.selection import Selection
 
 EXPLANATIONS = {
     "random": "The output is random: one set of draws picked each candidate, fresh ones scored it.",
@@ -28,14 +25,23 @@ EXPLANATIONS = {
     "unbounded-attack-fails": "An image survived with no limit on the change, so the answer is "
     "constant or the attacks are blind.",
     "replayed-above-clean": "A replayed attack raised accuracy, so it says nothing of robustness.",
+    "below-chance": "Clean accuracy is far below chance, so the classes may be swapped. Check "
+    "--fake-class and the dataset's labels.",
+    "unbalanced": "One class has more images than the other, so a constant guess scores over 50%.",
     "one-class": "The images are all real or all fake, so a constant guess scores 100%.",
     "format-predicts-label": "The file format predicts the label, so a detector may only be "
     "telling compression apart.",
     "shard": "These figures cover one shard of the images.",
 }
 # These may differ between a run's first images and all of them.
-OF_ROWS = {"black-box-beats-white-box", "one-class", "collapsed", "replayed-above-clean"}
-OF_PREFIX = OF_ROWS | {"format-predicts-label"}
+OF_ROWS = {
+    "black-box-beats-white-box",
+    "one-class",
+    "collapsed",
+    "replayed-above-clean",
+    "below-chance",
+}
+OF_PREFIX = OF_ROWS | {"format-predicts-label", "unbalanced"}
 # The trials run once, so what they found is kept.
 OF_TRIALS = {"transfer-beats-white-box", "not-converged", "unbounded-attack-fails"}
 
@@ -45,16 +51,19 @@ def is_collapsed(real_accuracy: float, fake_accuracy: float) -> bool:
     return abs(real_accuracy - fake_accuracy) >= 0.9
 
 
-def of_images(images: "Selection", n: int) -> set[str]:
-    """Whether a rule that sees only the file format would score 90%."""
+def of_images(images: Sequence[Any], file_formats: Sequence[str]) -> set[str]:
+    """Whether a constant guess would score over 55%, and a rule that sees only the format 90%."""
+    fakes = sum(image.label for image in images)
+    larger, smaller = max(fakes, len(images) - fakes), min(fakes, len(images) - fakes)
+    found = {"unbalanced"} if smaller and larger - smaller > max(1, len(images) / 10) else set()
     formats: list[Counter[str]] = [Counter(), Counter()]
-    for entry, kind in zip(images.entries[:n], images.formats, strict=False):
-        formats[entry.label][kind] += 1
+    for image, kind in zip(images, file_formats, strict=False):
+        formats[image.label][kind] += 1
     real, fake = formats
     if min(real.total(), fake.total()) < 2:
-        return set()
+        return found
     shared = sum(min(real[kind] / real.total(), fake[kind] / fake.total()) for kind in real)
-    return {"format-predicts-label"} if shared <= 0.2 else set()
+    return found | {"format-predicts-label"} if shared <= 0.2 else found
 
 
 def of_results(totals: Sequence[Total], rows: Sequence[Row]) -> set[str]:
@@ -68,6 +77,8 @@ def of_results(totals: Sequence[Total], rows: Sequence[Row]) -> set[str]:
             found.add("one-class")
         elif is_collapsed(clean.real, clean.fake):
             found.add("collapsed")
+        elif clean.high < 0.5 and (clean.real + clean.fake) / 2 < 0.4:
+            found.add("below-chance")
         if any(t.attack in REPLAYED and t.accuracy > clean.accuracy for t in totals):
             found.add("replayed-above-clean")
     return found

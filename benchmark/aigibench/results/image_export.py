@@ -13,7 +13,7 @@ from aigibench.data.decode import PREPARED
 from aigibench.results.schema import Row
 
 
-class Gallery:
+class ImageExport:
     def __init__(self, folder: Path, rule: str) -> None:
         self.folder, self._note = folder, PngImagePlugin.PngInfo()
         self._note.add_text(PREPARED, rule)

@@ -11,6 +11,23 @@ FROM (
     SELECT *, true FROM published.entries
 );
 
+-- Runs that a board could not tell apart get the start of their id, beside the part that differs.
+CREATE VIEW labels AS
+SELECT
+    run_id,
+    published,
+    model || CASE WHEN twins AND NOT other_defense THEN ' #' || run_id[:6] ELSE '' END AS model,
+    defense || CASE WHEN other_defense THEN ' #' || run_id[:6] ELSE '' END AS defense
+FROM (
+    SELECT
+        *,
+        count(DISTINCT run_id) OVER alike > 1 AS twins,
+        count(DISTINCT model_hash) OVER alike = 1 AND count(DISTINCT defense_hash) OVER alike > 1
+            AS other_defense
+    FROM all_entries
+    WINDOW alike AS (PARTITION BY model, defense, dataset, protocol, protocol_version, eps, seed)
+);
+
 -- A published run that the user repeated has two rows, and takes one place.
 CREATE VIEW leaderboard AS
 SELECT
@@ -19,18 +36,14 @@ SELECT
         ORDER BY round(scores['worst_case'], 9) DESC, round(scores['clean'], 9) DESC
         RANGE UNBOUNDED PRECEDING EXCLUDE GROUP
     ) END AS rank,
-    model, defense, dataset, protocol, eps, seed, n,
+    labels.model, labels.defense, dataset, protocol, eps, seed, n,
     scores['worst_case'] AS worst_case,
     worst.low AS low, worst.high AS high, worst.real AS real, worst.fake AS fake,
     scores['best_known'] AS best_known,
     scores['clean'] AS clean,
-    scores['pgd'] AS pgd, scores['cw'] AS cw, scores['aa'] AS aa, scores['fab'] AS fab,
-    scores['square'] AS square, scores['adapt1'] AS adapt1, scores['adapt2'] AS adapt2,
-    scores['adaptive'] AS adaptive,
-    scores['sdiff'] AS sdiff, scores['sdiff-vae'] AS sdiff_vae,
-    scores['apgd'] AS apgd, scores['w10'] AS w10, scores['apgd-w10'] AS apgd_w10,
+    $attacks,
     inference_ms, flags, weights, published, run_id, protocol_hash, protocol_version
-FROM all_entries
+FROM all_entries JOIN labels USING (run_id, published)
 ORDER BY
     dataset, protocol, rank NULLS LAST, worst_case DESC NULLS LAST, apgd_w10 DESC NULLS LAST,
-    clean DESC, model, defense, run_id, published;
+    clean DESC, labels.model, labels.defense, run_id, published;

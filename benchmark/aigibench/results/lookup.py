@@ -19,7 +19,7 @@ def _is_meant(name: str, run: Run) -> bool:
 def find(name: str, folders: Sequence[Path]) -> store.Store:
     """In the first folder that has it. Of several, the one that could be ranked is meant."""
     for folder in folders:
-        runs = [run for run in map(store.read_run, store.run_files(folder)) if _is_meant(name, run)]
+        runs = [run for run in store.runs(folder) if _is_meant(name, run)]
         if len(runs) > 1 and len(official := [run for run in runs if run.official_n]) == 1:
             runs = official
         if len(runs) == 1:

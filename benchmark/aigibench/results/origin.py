@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from aigibench import files
 from aigibench.errors import blaming
+from aigibench.results.damage import Damaged
 
 WEIGHTS = {
     "ship": "They ship with aigibench.",
@@ -57,7 +58,7 @@ def path_of(folder: Path, run_id: str) -> Path:
 def read(folder: Path, run_id: str) -> Origin | None:
     if not (path := path_of(folder, run_id)).exists():
         return None
-    with blaming(f"{path} is damaged"):
+    with blaming(f"{path} is damaged", Damaged):
         return Origin(**json.loads(path.read_bytes()))
 
 

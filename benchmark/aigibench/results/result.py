@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import TYPE_CHECKING, Any
 
-from aigibench.columns import BEST_KNOWN, CLEAN, DIFFUSION, PAPER_MEAN
+from aigibench.columns import BEST_KNOWN, CLEAN, PAPER_MEAN
 from aigibench.results.schema import Row, Run, Total
 from aigibench.results.totals import totals
 
@@ -24,6 +24,9 @@ class Result:
     notice: str = field(default="", repr=False)
     attacks: tuple[str, ...] = field(default=(), repr=False)  # as requested
     challenge: dict[str, int] | None = field(default=None, repr=False)
+    left_out: dict[str, int] = field(default_factory=dict, repr=False)  # files, by the reason
+    clean_all: Total | None = field(default=None, repr=False)  # if the attacks took fewer images
+    reused: int = field(default=0, repr=False)  # verdicts that were already stored
 
     @property
     def run_id(self) -> str:
@@ -35,6 +38,11 @@ class Result:
         return {name: total.accuracy for name, total in self.totals.items() if name != BEST_KNOWN}
 
     @property
+    def unattacked(self) -> list[str]:
+        """Requested columns that have no number, because their attacks found no gradient."""
+        return [name for name in self.attacks if self.totals and name not in self.totals]
+
+    @property
     def paper_mean(self) -> float | None:
         known = all(name in self.totals for name in PAPER_MEAN)
         return fmean(self.totals[name].accuracy for name in PAPER_MEAN) if known else None
@@ -43,7 +51,7 @@ class Result:
     def distortion(self) -> dict[str, dict[str, Any]]:
         """For each diffusion column: its model, and the median size of its changes."""
         found = {}
-        for name in (name for name in self.totals if name in DIFFUSION):
+        for name in (name for name in self.totals if name.startswith("sdiff")):
             rows = [row for row in self.rows if row.attack == name]
             sizes = {norm: median(getattr(row, norm) for row in rows) for norm in ("linf", "l2")}
             found[name] = {"model": rows[0].source} | sizes
@@ -76,6 +84,9 @@ class Result:
             **{key: getattr(self.run, key) for key in ("model", "defense", "dataset", "protocol")},
             "eps": self.run.eps,
             "skipped": self.run.skipped,
+            "left_out": self.left_out,
+            "clean_all": self.clean_all and self.clean_all._asdict(),
+            "unattacked": self.unattacked,
             "paper_mean": self.paper_mean,
             "distortion": self.distortion,
             "challenge": self.challenge,

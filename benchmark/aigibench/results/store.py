@@ -1,8 +1,9 @@
 """One run's Parquet files. Every write is atomic, so runs can be killed and can share a folder."""
 
+import logging
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,11 @@ import pyarrow.parquet as pq
 from filelock import FileLock
 
 from aigibench import files
-from aigibench.diagnostics import flags
 from aigibench.errors import UserError, blaming
-from aigibench.results import origin, totals
+from aigibench.results import damage, flags, identity, origin, totals
 from aigibench.results.schema import FORMAT, IMAGES, RUNS, Row, Run, Total
+
+log = logging.getLogger(__name__)
 
 _DERIVED = "derived.parquet"
 
@@ -27,14 +29,23 @@ def image_files(folder: Path, run_id: str = "*") -> list[Path]:
     return sorted(folder.glob(f"images/{run_id}/[!.]*.parquet"))
 
 
+def read_table(path: Path) -> pa.Table:
+    with blaming(f"{path} is damaged", damage.Damaged):
+        return pq.ParquetFile(path).read()
+
+
 def _read(path: Path) -> list[dict]:
-    with blaming(f"{path} is damaged; delete it and its work will be redone"):
-        return pq.ParquetFile(path).read().to_pylist()
+    return read_table(path).to_pylist()
 
 
 def _row(fields: dict) -> Row:
     del fields["run_id"]
     return Row(**fields)
+
+
+def runs(folder: Path) -> list[Run]:
+    """Those that can be read."""
+    return list(damage.readable(run_files(folder), read_run).values())
 
 
 def read_run(path: Path) -> Run:
@@ -47,9 +58,29 @@ def read_run(path: Path) -> Run:
 class Store:
     def __init__(self, folder: Path, run_id: str) -> None:
         self.folder, self.run_id = folder, run_id
+        self._parsed: dict[Path, list[Row]] = {}
         self.run_file = folder / "runs" / f"{run_id}.parquet"
         self._images = folder / "images" / run_id
         self._proofs = folder / "challenges" / run_id
+
+    def mended(self) -> "Store":
+        """Set the run's damaged files aside, so that their work is done again."""
+        readers: dict[Path, Callable[[Path], object]] = {
+            origin.path_of(self.folder, self.run_id): lambda _: origin.read(
+                self.folder, self.run_id
+            ),
+            **dict.fromkeys((self.run_file, *image_files(self.folder, self.run_id)), read_table),
+        }
+        for path, read in readers.items():
+            try:
+                if path.exists() and path not in self._parsed:
+                    read(path)
+            except damage.Damaged:
+                log.warning(
+                    "%s is damaged. It is set aside, and its rows are computed again.", path
+                )
+                path.replace(path.with_name(f".{path.name}.damaged"))
+        return self
 
     def run(self) -> Run | None:
         return read_run(self.run_file) if self.run_file.exists() else None
@@ -66,12 +97,15 @@ class Store:
         """The judged rows. If two processes did the same work, the first file's count."""
         rows: dict[tuple[int, str], Row] = {}
         for path in image_files(self.folder, self.run_id):
-            for fields in _read(path) if path.name != _DERIVED else ():
-                rows.setdefault((fields["position"], fields["attack"]), _row(fields))
+            if path.name != _DERIVED and path not in self._parsed:  # these files never change
+                self._parsed[path] = list(map(_row, _read(path)))
+            for row in self._parsed.get(path, ()):
+                rows.setdefault((row.position, row.attack), row)
         return sorted(rows.values())
 
     def add(self, rows: list[Row]) -> None:
-        self._write_rows(rows, f"{rows[0].attack}-{uuid.uuid4().hex[:12]}.parquet")
+        if rows:
+            self._write_rows(rows, f"{rows[0].attack}-{uuid.uuid4().hex[:12]}.parquet")
 
     def _write_rows(self, rows: Iterable[Row], name: str) -> None:
         records = [row._asdict() | {"run_id": self.run_id} for row in rows]
@@ -87,15 +121,17 @@ class Store:
         self._images.mkdir(parents=True, exist_ok=True)
         return FileLock(self._images / ".lock")
 
-    def finished(self, run: Run, wanted: Iterable[str], n: int) -> tuple[Run, list[Row]] | None:
-        """The stored run and its rows, if it has these totals under the same names."""
-        old, needed = self.run(), set(wanted)
+    def finished(self, run: Run, sizes: Mapping[str, int]) -> tuple[Run, list[Row]] | None:
+        """The stored run and its rows, if it has each column at its size under the same names."""
+        old, needed = self.run(), set(sizes.items())
         if not old or (old.model, old.defense, old.dataset, old.protocol) != run[1:5]:
             return None
-        if needed - {total.attack for total in old.totals if total.n == n}:
+        if needed - {(total.attack, total.n) for total in old.totals}:
             return None
         rows = self.rows()  # a file of them may have been deleted since
-        if needed - {t.attack for t in totals.totals(rows + totals.derived(rows), range(n))}:
+        everything = rows + (derived := totals.derived(rows))
+        found = (t for n in set(sizes.values()) for t in totals.totals(everything, range(n)))
+        if needed - {(t.attack, t.n) for t in found} or (derived and not self.derived()):
             return None
         return old._replace(flags=sorted({*run.flags, *set(old.flags) - flags.OF_PREFIX})), rows
 
@@ -124,6 +160,10 @@ class Store:
             self._write_rows(
                 sorted(new, key=lambda r: r.attack), f"rows-{uuid.uuid4().hex[:12]}.parquet"
             )
+        if not identity.read(self.folder, self.run_id) and (
+            known := identity.read(other.folder, self.run_id)
+        ):
+            identity.write(self.folder, self.run_id, known)
         for name, path in other.proofs().items():
             with files.atomic(self._proofs / f"{name}.npz") as scratch:
                 shutil.copyfile(path, scratch)
@@ -147,8 +187,8 @@ class Store:
         with self._lock():
             self._write_run(run)
 
-    def finish(self, run: Run, n: int) -> tuple[Run, list[Row]]:
-        """Total the stored rows at `n` and at every size totalled before."""
+    def finish(self, run: Run, *new_sizes: int) -> tuple[Run, list[Row]]:
+        """Total the stored rows at these sizes, and at every size totalled before."""
         with self._lock():
             old, rows = self.run() or run, self.rows()
             if old.official_n:  # the same images may have come by another name this time
@@ -157,18 +197,17 @@ class Store:
                 )
             run = run._replace(flags=sorted({*run.flags, *flags.OF_TRIALS.intersection(old.flags)}))
             everything = rows + (derived := totals.derived(rows))
-            sizes = {n, *(total.n for total in old.totals)}
+            sizes = {*new_sizes, *(total.n for total in old.totals)}
             if run.official_n:
                 sizes.add(run.official_n)
             found = [t for size in sorted(sizes) for t in totals.totals(everything, range(size))]
-            largest = [total for total in found if total.n == found[-1].n]
             self._write_rows(derived, _DERIVED)
             self._write_run(
                 run._replace(
                     started=old.started,
                     seconds=sum(row.seconds for row in rows),
                     skipped=max(old.skipped, run.skipped),
-                    flags=sorted({*run.flags, *flags.of_results(largest, rows)}),
+                    flags=sorted({*run.flags, *flags.of_results(totals.fullest(found), rows)}),
                     totals=found,
                 )
             )

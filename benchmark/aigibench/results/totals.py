@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from statistics import fmean, median
 
-from aigibench.columns import BEST_KNOWN, CLEAN, RANKING, WORST_CASE, ordered
+from aigibench.columns import BEST_KNOWN, CLEAN, WORST_CASE, ordered
+from aigibench.results import ranking
 from aigibench.results.schema import Row, Total
 
 _Z = 1.959964
@@ -26,9 +27,7 @@ def derived(rows: Iterable[Row]) -> list[Row]:
         by_image[row.position][row.attack] = row
     found = []
     for columns in by_image.values():
-        ranking = [columns[name] for name in RANKING if name in columns]
-        worst = min(ranking, key=lambda row: row.pick, default=None)
-        if worst and (worst.pick == 0 or len(ranking) == len(RANKING)):
+        if worst := ranking.worst_case(columns):
             others = [row for _, row in sorted(columns.items()) if row.in_ball]
             known = min([worst, *others], key=lambda row: row.pick)
             for name, row in ((WORST_CASE, worst), (BEST_KNOWN, known)):
@@ -53,10 +52,10 @@ def total(attack: str, rows: list[Row]) -> Total:
 
 
 def totals(rows: Iterable[Row], positions: Collection[int]) -> list[Total]:
-    """A total for each column that covers all the positions."""
+    """A total for each column that covers all the positions with real attempts."""
     by_attack: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
-        if row.position in positions:
+        if row.position in positions and row.source != ranking.NO_GRADIENT:
             by_attack[row.attack].append(row)
     complete = (name for name in ordered(by_attack) if len(by_attack[name]) == len(positions))
     found = {name: total(name, by_attack[name]) for name in complete}
@@ -65,3 +64,9 @@ def totals(rows: Iterable[Row], positions: Collection[int]) -> list[Total]:
         if name in found and found[name].accuracy > found[ceiling].accuracy:
             found[name] = found[ceiling]._replace(attack=name)
     return list(found.values())
+
+
+def fullest(found: Collection[Total]) -> list[Total]:
+    """Those of the largest size, which decide a run's flags."""
+    largest = max((total.n for total in found), default=0)
+    return [total for total in found if total.n == largest]

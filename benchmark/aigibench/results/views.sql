@@ -1,4 +1,5 @@
--- The views of one folder of results, over the tables stored_runs, stored_images and origins.
+-- The views of one folder of results, over the tables stored_runs, stored_images, origins and
+-- identities.
 
 CREATE VIEW runs AS
 SELECT * EXCLUDE (totals) FROM stored_runs;
@@ -39,6 +40,7 @@ WITH sizes AS (
 )
 SELECT *, coalesce(n = official_n AND worst IS NOT NULL, false) AS official
 FROM runs JOIN sizes USING (run_id) LEFT JOIN origins USING (run_id)
+LEFT JOIN identities USING (run_id)
 QUALIFY row_number() OVER (
     PARTITION BY run_id ORDER BY official DESC, worst IS NOT NULL DESC, n DESC
 ) = 1;

@@ -7,21 +7,21 @@ from typing import Any
 import torch
 
 from aigibench import names
-from aigibench.diagnostics.flags import EXPLANATIONS, OF_PREFIX
-from aigibench.engine.preparation import prepare
+from aigibench.engine.prepare import prepare
 from aigibench.entries import defenses
 from aigibench.errors import UserError, blaming
 from aigibench.evaluation import evaluate
+from aigibench.results.flags import EXPLANATIONS, OF_PREFIX
 
 _IMAGES = 8
 
 
 def check(defense: str, model: str, options: Mapping[str, Any]) -> Iterator[str]:
     """What was found, line by line. A fault raises `UserError`."""
-    job = prepare(model, n=_IMAGES)
-    detector = job.entry.detector
+    evaluation = prepare(model, n=_IMAGES)
+    detector = evaluation.entry.detector
     if names.is_trained(defense):
-        loss_of, images = defenses.training_loss(defense, options), job.images.test
+        loss_of, images = defenses.training_loss(defense, options), evaluation.images.test
         with blaming(f"The loss of {defense} fails"):
             loss = loss_of(detector.train(), images.load(range(8)), images.labels(range(8)))
             trained = [p for p in detector.parameters() if p.requires_grad]

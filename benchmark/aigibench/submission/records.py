@@ -3,16 +3,16 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
 import pyarrow.parquet as pq
 
 from aigibench import columns, names, protocols
-from aigibench.diagnostics import flags, trials
-from aigibench.engine.judge import SLACK
-from aigibench.engine.replayed import budget
-from aigibench.results import origin, totals
+from aigibench.attacks import registry
+from aigibench.results import flags, origin, totals
 from aigibench.results.schema import IMAGES, RUNS, Row, Run
 from aigibench.results.store import Store, image_files
+from aigibench.threat_model import ThreatModel
 
 
 def _same(a: object, b: object) -> bool:
@@ -39,8 +39,8 @@ def _protocol(run: Run) -> Iterator[str]:
         yield f"Changed protocol: {run.protocol} is not one of the released protocols."
         return
     released = protocols.load(run.protocol)
-    stored, expected = json.loads(run.protocol_settings), json.loads(released.model_dump_json())
-    changed = [key for key in expected if stored.get(key) != expected[key]]
+    stored, expected = json.loads(run.protocol_settings), json.loads(released.as_json())
+    changed = [key for key in expected if stored.get(key) != expected[key] and key != "description"]
     if changed or (run.protocol_hash, run.eps) != (released.digest, released.eps):
         where = ", ".join(changed or ["its hash"])
         yield f"Changed protocol: it differs from {run.protocol} in {where}."
@@ -60,24 +60,33 @@ def _rows(run: Run, rows: list[Row]) -> Iterator[str]:
     if missing := [position for position in expected if position not in clean]:
         yield f"Dropped images: {len(missing)} have no row, starting with position {missing[0]}."
         return
+
+    @cache
+    def bound_of(name: str) -> ThreatModel | None:
+        if name not in registry.ATTACKS and not columns.degraded(name):
+            return protocol.threat
+        attack = registry.get(name)
+        return attack.bound(protocol.threat, protocol.settings(attack))
+
     faults: Counter[str] = Counter()
     for row in rows:
         outside = row.attack.startswith(columns.CHALLENGE)
-        limit = None if outside else budget(row.attack, protocol)
+        sizes = {"linf": row.linf, "l2": row.l2}
+        bound = None if outside else bound_of(row.attack)
         by_score = float(row.score > 0 if row.label else row.score <= 0)
         faults.update(
             fault
             for fault, found in {
                 "name no known attack": not (
-                    outside or row.attack == trials.LONGER or columns.ordered([row.attack])
+                    outside or row.attack == columns.LONGER or columns.ordered([row.attack])
                 ),
                 "are not of their position's image": row[:5] != clean[row.position][:5],
                 "have a verdict outside [0,1]": not (0 <= row.correct <= 1 and 0 <= row.pick <= 1),
                 "have a verdict that their score contradicts": "random" not in run.flags
                 and not row.correct == row.pick == by_score,
-                "are over their budget": limit is not None and row.linf > limit + SLACK,
+                "are over their budget": bound is not None and not bound.contains(**sizes),
                 "misstate whether they are in the ball": row.in_ball
-                != (row.linf <= run.eps + SLACK),
+                != protocol.threat.contains(**sizes),
             }.items()
             if found
         )
@@ -102,8 +111,7 @@ def _totals(run: Run, rows: list[Row], store: Store) -> Iterator[str]:
         yield "Edited totals: they are not the set that follows from the rows."
     if sorted(store.derived()) != sorted(derived):
         yield "Edited verdicts: the worst_case rows do not follow from the attacks' rows."
-    largest = [total for total in run.totals if total.n == run.totals[-1].n]
-    for flag in flags.of_results(largest, rows) - set(run.flags):
+    for flag in flags.of_results(totals.fullest(run.totals), rows) - set(run.flags):
         yield f"Edited flags: the rows raise {flag}."
 
 

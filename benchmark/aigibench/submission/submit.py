@@ -7,9 +7,10 @@ from aigibench import files
 from aigibench.errors import UserError
 from aigibench.report import boards as board_pages
 from aigibench.report import catalog, markdown
-from aigibench.results import lookup, origin
-from aigibench.results.store import Store, read_run, run_files
-from aigibench.submission.verification import of_run
+from aigibench.results import identity, lookup, origin, store
+from aigibench.results.store import Store
+from aigibench.submission import code, generated
+from aigibench.submission.verification import NO_PROBES, Finding, of_run
 
 
 def submit(
@@ -23,25 +24,66 @@ def submit(
     source, published = Path(results).expanduser(), Path(boards) / "results"
     if not published.is_dir():
         raise UserError(f"There is no {published}. Run this in a clone of aigibench.")
-    paths = sorted(run_files(source), key=lambda path: path.stat().st_mtime_ns)
-    if not (finished := [path.stem for path in paths if read_run(path).totals]):
+    runs_here = sorted(
+        store.runs(source), key=lambda run: Store(source, run.run_id).run_file.stat().st_mtime_ns
+    )
+    if not (finished := [run.run_id for run in runs_here if run.totals]):
         raise UserError(f"No finished run in {results}. Run `aigibench eval` first.")
     chosen = runs or (finished if everything else finished[-1:])
     stores = [lookup.find(name, [source]) for name in chosen]
-    findings = [of_run(store, 0, "cpu", strict=False) for store in stores]
+    findings = [_ready(one, published) for one in stores]
     if faults := [f"{found.subject}: {fault}" for found in findings for fault in found.faults]:
         raise UserError("\n  ".join(["Nothing was submitted:", *faults]))
 
-    for store in stores:
-        Store(published, store.run_id).take_over(store)
+    for one in stores:
+        if not identity.read(published, one.run_id):
+            identity.write(published, one.run_id, _to_publish(one))
+        Store(published, one.run_id).take_over(one)
     markdown.write(Path(boards))
-    ids = {store.run_id for store in stores}
+    ids = {one.run_id for one in stores}
     return _pull_request(
         [e for e in catalog.entries(None, published.absolute()) if e["run_id"] in ids]
     )
 
 
-def _pull_request(entries: list[catalog.Entry]) -> str:
+def _ready(run: Store, published: Path) -> Finding:
+    found, known = of_run(run, 0, None, strict=False), identity.read(run.folder, run.run_id)
+    if known and known.name:
+        fault = 'A published row goes by its own names. Repeat its command with --name "".'
+    elif found.faults:
+        return found
+    elif not known:
+        fault = NO_PROBES
+    elif later := code.superseded(known):
+        fault = f"Changed code: {later}. Run it again."
+    elif twins := [
+        i
+        for i, other in identity.stored(published).items()
+        if other.key == known.key and i != run.run_id
+    ]:
+        fault = (
+            f"This entry is published as run {twins[0]}. If its answers have changed, raise its "
+            "VERSION. To add columns to that run, evaluate it into a new --results folder."
+        )
+    else:
+        return found
+    return found._replace(faults=[fault])
+
+
+def _to_publish(run: Store) -> identity.Identity:
+    """Without what only matters to reuse, and with probes that others can always check."""
+    known, came_from = identity.read(run.folder, run.run_id), origin.read(run.folder, run.run_id)
+    assert known and came_from
+    try:
+        record = generated.record(came_from.arguments)
+    except UserError:  # its weights are gone, and its records have been checked
+        record = None
+    return known._replace(
+        code="", probes=known.probes._replace(constants=[]), created=0, generated=record
+    )
+
+
+def _pull_request(entries: list[catalog.BoardRow]) -> str:
     title = f"Add {entries[0]['name']}" if len(entries) == 1 else f"Add {len(entries)} entries"
     parts = [f"# {markdown.escape(title)}"]
     for board in board_pages.of(entries, with_ids=True):

@@ -13,6 +13,8 @@ The line above appears in `aigibench list`. Describe your defense there, and cit
 
 from torch import Tensor, nn
 
+VERSION = 1  # once a row is published, raise this whenever the answers change
+
 
 class Defense(nn.Module):
     """Optional methods: `calibrate`, `surrogate` and `objective`. See docs/defenses.md."""

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt
 
 from aigibench import columns, names
+from aigibench.adapter.classes import FakeClass, as_text
 from aigibench.entries import factories
 from aigibench.entries.options import parse_options
 from aigibench.errors import UserError, validated
@@ -28,7 +29,8 @@ class Matrix(BaseModel, extra="forbid"):
     crop: int | None = None
     seed: int | None = None
     batch_size: int | None = None
-    fake_class: str | None = None
+    fake_class: Annotated[FakeClass, AfterValidator(as_text)] = None
+    returns: str | None = None
     fake_label: str | None = None
     skip_broken: bool | None = None
 
@@ -60,6 +62,9 @@ class Evaluation(Matrix):
     ) = None
     eps: str | float | None = None
     checkpoint: str | None = None
+    resize: int | None = None
+    name: str | None = None
+    fresh: bool | None = None
 
 
 class Plan(NamedTuple):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from aigibench import files
-from aigibench.errors import UserError, read_toml
+from aigibench.errors import UserError, check_keywords, read_toml
 from aigibench.evaluation import parse_shard
 from aigibench.sweeps import cluster, cost
 from aigibench.sweeps.plan import Plan, expand
@@ -20,14 +20,19 @@ def sweep(
     shard: str | None = None,
     ray: str | None = None,
     device: str | None = None,
+    fresh: bool = False,
     dry_run: bool = False,
     progress: bool = False,
+    **unknown: object,
 ) -> list[Outcome]:
     """Run a sweep file, or a mapping with the same keys. An entry's failure is in its outcome."""
+    check_keywords(unknown, sweep)
     if isinstance(description, Mapping):
         plan = expand(description, "The sweep")
     else:
         plan = expand(read_toml(Path(description).expanduser()), description)
+    for entry in (entry for group in plan.groups for entry in group if fresh):
+        entry["fresh"] = True
     first, _ = parse_shard(shard)
     folder = Path(results).expanduser().resolve()
     if shard and (ray or dry_run):
@@ -55,7 +60,8 @@ def _spread(
     outcomes = workers.run(
         "train", partial(run_trainings, device=device), [[k] for k in plan.trainings]
     )
-    if (shards := workers.workers // max(1, len(plan.groups))) > 1:
+    fresh = any(entry.get("fresh") for group in plan.groups for entry in group)
+    if (shards := workers.workers // max(1, len(plan.groups))) > 1 and not fresh:
         parts = [f"{i}/{shards}" for i in range(shards)]
         workers.run(
             "eval",

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from aigibench import files, randomness
-from aigibench.engine.shelf import Shelf
+from aigibench.engine.cache import CandidateCache
 from aigibench.errors import UserError
 from aigibench.evaluation import evaluate
 from aigibench.results.origin import command
@@ -61,10 +61,10 @@ def run_group(group: list[Keywords], results: Path, **usual: Any) -> list[Outcom
     outcomes = []
     files.cache().mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=files.cache()) as file:  # it has no name, so a kill leaves nothing
-        shelf = Shelf(file) if len(group) > 1 else None
+        shared = CandidateCache(file) if len(group) > 1 else None
         for keywords in group:
             with attempt("eval", keywords) as outcome:
-                result = evaluate(**usual | keywords, results=results, shelf=shelf)
+                result = evaluate(**usual | keywords, results=results, _shared=shared)
                 outcome.run_id, outcome.n, outcome.accuracy = (
                     result.run_id,
                     result.n,

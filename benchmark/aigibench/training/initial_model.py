@@ -4,14 +4,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from aigibench import files, names
+from aigibench.adapter.classes import FakeClass
 from aigibench.data.decode import Preprocess
 from aigibench.entries import cards, checkpoints, factories, zoo
 from aigibench.entries.detector import Detector
-from aigibench.entries.models import load_model
+from aigibench.entries.models import in_zoo, load_model
 from aigibench.errors import validated
 
 
-class Trainee(NamedTuple):
+class InitialModel(NamedTuple):
     detector: Detector
     blueprint: cards.Blueprint
     recipe: dict[str, Any]  # settings that differ from the defaults
@@ -20,8 +21,10 @@ class Trainee(NamedTuple):
     folder: Path
 
 
-def prepare(model: str, defense: str, crop: int, scratch: bool, fake_class: str | None) -> Trainee:
-    if factories.is_file(model) or model.startswith("hf:"):
+def prepare(
+    model: str, defense: str, crop: int, scratch: bool, fake_class: FakeClass
+) -> InitialModel:
+    if not in_zoo(model):
         detector = load_model(model, fake_class=fake_class)
         zoo.backbone_of(defense, "")
         rule = detector.preprocess
@@ -30,8 +33,8 @@ def prepare(model: str, defense: str, crop: int, scratch: bool, fake_class: str 
         elif not rule.crop and isinstance(rule.resize, tuple):
             rule = rule.model_copy(update={"crop": min(rule.resize)})
         stem, folder = names.as_tag(detector.name), files.cache() / "weights"
-        recipe = {"lr": 1e-4} if model.startswith("hf:") else {}
-        return Trainee(
+        recipe = {"lr": 1e-4} if not factories.is_file(model) else {}
+        return InitialModel(
             detector, cards.Blueprint(preprocess=rule), recipe, detector.name, stem, folder
         )
 
@@ -41,11 +44,11 @@ def prepare(model: str, defense: str, crop: int, scratch: bool, fake_class: str 
     detector, start = zoo.build(model, blueprint, model), "scratch"
     if hasattr(module, "START") and not scratch:
         weights, own = cards.Weights(**module.START), detector.network.state_dict()
-        state = checkpoints.fetch(weights, way_out="Or pass --scratch to train without it.")
+        state = checkpoints.fetch(weights, way_out="Or pass --scratch to train without it.").state
         without_head = {
             key: tensor for key, tensor in state.items() if tensor.shape == own[key].shape
         }
         detector.network.load_state_dict(without_head, strict=False)
         start = str(weights.repo)
     recipe = getattr(module, "RECIPE", {})
-    return Trainee(detector, blueprint, recipe, start, model, files.cache() / "models")
+    return InitialModel(detector, blueprint, recipe, start, model, files.cache() / "models")

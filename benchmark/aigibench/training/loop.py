@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -25,6 +26,7 @@ def precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False)
 
 
+@devices.keeping_freed_memory()
 def fit(
     detector: Detector,
     batches: Batches,
@@ -36,8 +38,9 @@ def fit(
     device: torch.device,
     progress: Progress,
 ) -> None:
-    devices.keep_freed_memory()
-    layout = detector.layout
+    layout = torch.channels_last if detector.form.channels_last else torch.preserve_format
+    if device.type != "cpu":
+        detector.form = replace(detector.form, linear_as_convolution=False)
     detector.to(device).to(memory_format=layout)
     trained = {name: p for name, p in detector.named_parameters() if p.requires_grad}
     optimizer = Optimizer(list(trained.values()), recipe)

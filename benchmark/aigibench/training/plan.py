@@ -9,19 +9,21 @@ import pyarrow as pa
 import torch
 
 from aigibench import files, names
+from aigibench.adapter import survey
+from aigibench.adapter.classes import FakeClass
 from aigibench.data import index, order, pixels
 from aigibench.data.dataset import Dataset
-from aigibench.errors import UserError, blaming, validated
+from aigibench.errors import UserError, validated
 from aigibench.randomness import seeded
-from aigibench.training import trainee
+from aigibench.training import initial_model
 from aigibench.training.recipe import Recipe
 
 
-class Course(NamedTuple):
+class TrainingPlan(NamedTuple):
     source: Dataset
     training: pa.Table
     held_out: pa.Table
-    pupil: trainee.Trainee
+    initial: initial_model.InitialModel
     recipe: Recipe
 
     def name(self, defense: str, tag: str | None) -> str:
@@ -29,7 +31,7 @@ class Course(NamedTuple):
         if tag is not None and not re.fullmatch(r"\w[\w-]*", tag):
             raise UserError(f"A tag holds letters, digits, - and _ only, unlike {tag!r}.")
         default = self.source.name + (f"-{defense}" if defense != "none" else "")
-        name = f"{self.pupil.stem}.{tag or names.as_tag(default)}"
+        name = f"{self.initial.stem}.{tag or names.as_tag(default)}"
         if not (files.ZOO / "cards" / f"{name}.toml").exists():
             return name
         if tag:
@@ -46,10 +48,11 @@ def plan(
     crop: int | None = None,
     n: int | None = None,
     scratch: bool = False,
-    fake_class: str | None = None,
+    fake_class: FakeClass = None,
+    returns: Any = None,
     fake_label: str | None = None,
     **settings: Any,
-) -> Course:
+) -> TrainingPlan:
     seed = validated(Recipe, settings, "Bad setting").seed
     source = Dataset(dataset, data, fake_label)
     training, held_out = source.for_training()
@@ -60,14 +63,14 @@ def plan(
     crop = source.spec.image_size or _own_size(held_out) if crop is None else crop
 
     with seeded(seed):
-        pupil = trainee.prepare(model, defense, crop, scratch, fake_class)
-        rule = pupil.blueprint.preprocess
+        initial = initial_model.prepare(model, defense, crop, scratch, fake_class)
+        rule = initial.blueprint.preprocess
         side = rule.crop or crop
-        with blaming(f"{model} cannot take {side} px crops"), torch.no_grad():
-            pupil.detector.eval()(torch.zeros(1, 3, side, side))
+        # For good: the model is this plan's own.
+        survey.adapt(initial.detector.eval(), (side, side), torch.device("cpu"), model, returns)
     defaults = {"batch_size": 128 if (rule.scale_to or side) <= 64 else 32}
-    recipe = validated(Recipe, defaults | pupil.recipe | settings, "Bad setting")
-    return Course(source, training, held_out, pupil, recipe)
+    recipe = validated(Recipe, defaults | initial.recipe | settings, "Bad setting")
+    return TrainingPlan(source, training, held_out, initial, recipe)
 
 
 def _own_size(images: pa.Table) -> int:

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from aigibench.data.selection import Selection
-from aigibench.diagnostics.flags import is_collapsed
-from aigibench.protocols.settings import parse_eps
+from aigibench.results.flags import is_collapsed
+from aigibench.threat_model import parse_eps
 from aigibench_zoo.adversary import EPS, pgd
 
 log = logging.getLogger(__name__)
@@ -62,6 +62,6 @@ class Validation:
             self.best_robust = max(self.best_robust, robust)
 
 
-def budget(defense: str, options: dict[str, Any]) -> float | None:
+def validation_eps(defense: str, options: dict[str, Any]) -> float | None:
     eps = options.get("eps", EPS)
     return None if defense == "none" else parse_eps(eps)

@@ -1,16 +1,19 @@
 """A faster copy of a detector for attacks to search on. The judge never uses it."""
 
 import copy
-from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from aigibench import devices, matmul
-from aigibench.engine.contract import Subject
+from aigibench import devices
+from aigibench.wrappers.batch import Batch, Model
+from aigibench.wrappers.checked import CheckedModule, Forward
 
-Forward = Callable[[Tensor], Tensor]
+# Of a typical margin. `accelerate` rules bfloat16 out if its logits are off by more.
+_NEAR = 0.1
 
 
 def fold_batch_norms(module: nn.Module, probe: Tensor) -> None:
@@ -26,7 +29,8 @@ def fold_batch_norms(module: nn.Module, probe: Tensor) -> None:
 
     layers = [m for m in module.modules() if type(m) in (nn.Conv2d, nn.BatchNorm2d)]
     hooks = [layer.register_forward_hook(watch) for layer in layers]
-    module(probe.clone())
+    with torch.no_grad():
+        module(probe.clone())
     for hook in hooks:
         hook.remove()
     for parent in list(module.modules()):
@@ -40,52 +44,62 @@ def fold_batch_norms(module: nn.Module, probe: Tensor) -> None:
                 setattr(parent, name, nn.Identity())
 
 
-def _with_gradient(forward: Forward, probe: Tensor) -> tuple[Tensor, Tensor]:
-    x = probe.clone().requires_grad_()
-    with torch.enable_grad():
-        logits = forward(x)
-        return logits.detach(), torch.autograd.grad(logits.sum(), x)[0].flatten()
-
-
-def accelerate(detector: Subject) -> tuple[Forward, Forward | None]:
-    """The detector in float32 and, where the hardware has it, in bfloat16.
+def accelerate(detector: CheckedModule) -> tuple[Forward, bool]:
+    """The detector to search on, and whether it also runs well enough in bfloat16.
 
     The copy has frozen weights, folded BatchNorm and channels-last memory. It is only used if it
     reproduces the detector's logits and gradient; otherwise the search runs on the detector itself.
     """
-    if detector.random or not detector.differentiable:
-        return detector, None
-    probe = detector.pair
-    logits, gradient = _with_gradient(detector, probe)
+    if detector.random or (gradient := detector.gradient) is None:
+        return detector.module, False
+    probe, exact = detector.pair, detector.module
 
-    def agrees(forward: Forward, tolerance: float, gradient_tolerance: float) -> bool:
-        try:
-            own_logits, own_gradient = _with_gradient(forward, probe)
-        except Exception:  # such as `view` on channels-last memory
-            return False
-        close = torch.allclose(own_logits, logits, tolerance, tolerance * detector.scale)
-        return close and bool(
-            (own_gradient - gradient).norm() <= gradient_tolerance * gradient.norm()
+    def agrees(
+        module: Forward, bfloat16: bool, tolerance: float, gradient_tolerance: float
+    ) -> bool:
+        seen = []
+
+        def forward(x: Tensor) -> Tensor:
+            with torch.autocast(x.device.type, torch.bfloat16, bfloat16):
+                seen.append(module(x))
+            return seen[-1]
+
+        own = detector.gradient_of(forward)
+        return (
+            own is not None
+            and detector.same(torch.cat(seen).double().cpu()[-2:], detector.reference, tolerance)
+            and bool((own - gradient).norm() <= gradient_tolerance * gradient.norm())
         )
 
-    exact: Forward = detector
-    if any(type(layer) is nn.Conv2d for layer in detector.module.modules()):
-        try:
-            clone = copy.deepcopy(detector.module).requires_grad_(False)
+    with suppress(Exception):  # not every module can be copied
+        if any(type(layer) is nn.Conv2d for layer in exact.modules()):
+            clone = copy.deepcopy(exact).requires_grad_(False)
             fold_batch_norms(clone, probe)
-            clone.to(memory_format=torch.channels_last)
-            matmul.convert(clone)
-        except Exception:  # not every module can be copied
-            pass
-        else:
+            if clone.form.channels_last:
+                clone.to(memory_format=torch.channels_last)
+            exact = clone if agrees(clone, False, 1e-4, 0.05) else exact
+    with suppress(Exception):
+        return exact, devices.has_bfloat16(probe.device) and agrees(exact, True, _NEAR, 0.5)
+    return exact, False
 
-            def folded(x: Tensor) -> Tensor:
-                return detector.link(clone, x.clone(memory_format=torch.channels_last))
 
-            exact = folded if agrees(folded, 1e-4, 0.05) else detector
+@dataclass(frozen=True)
+class MixedPrecision:
+    """For attacks that only take a gradient's sign. A point that bfloat16 puts near the boundary
+    is evaluated again in float32."""
 
-    def rough(x: Tensor) -> Tensor:
-        with torch.autocast(x.device.type, torch.bfloat16):
-            return exact(x)
+    rough: Model
+    exact: Model
 
-    return exact, rough if devices.has_bfloat16(probe.device) and agrees(rough, 0.1, 0.5) else None
+    @property
+    def scale(self) -> float:
+        return self.exact.scale
+
+    def margin(self, points: Tensor, batch: Batch, early_exit: bool = False) -> Tensor:
+        return self.exact.margin(points, batch)
+
+    def gradient(self, points: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        margin, gradient = self.rough.gradient(points, batch)
+        if len(near := (margin.abs() < _NEAR * self.scale).nonzero()[:, 0]):
+            margin[near], gradient[near] = self.exact.gradient(points[near], batch[near])
+        return margin, gradient

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-StandIn = Callable[[Tensor, Tensor], Tensor]
+Approximation = Callable[[Tensor, Tensor], Tensor]
 
 
 def aligned(x: Tensor, seen: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
-"""What an attack sees: some images, and a model's margin on points near them."""
+"""What an attack is given: some images, and a model's margin on points near them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -18,123 +18,88 @@ class Model(Protocol):
     def scale(self) -> float:
         """The size of a typical margin."""
 
-    def margin(self, points: Tensor, target: "Target") -> Tensor: ...
+    def margin(self, points: Tensor, batch: "Batch", early_exit: bool = False) -> Tensor:
+        """With `early_exit`, a margin above 0 may be given as infinity if that is quicker."""
 
-    def gradient(self, points: Tensor, target: "Target") -> tuple[Tensor, Tensor]: ...
+    def gradient(self, points: Tensor, batch: "Batch") -> tuple[Tensor, Tensor]:
+        """The margin and its gradient."""
 
 
 @dataclass(frozen=True)
-class Images:
+class Loaded:
+    """Images of one size on the device."""
+
     x: Tensor  # (N,3,H,W)
     fake: Tensor  # (N,) bool
     seeds: Tensor  # (N,) int64 on the CPU, from the run's seed and each image's content
+    positions: Tensor  # (N,) on the CPU: their places in the dataset's order
 
 
 @dataclass(frozen=True)
-class Target:
-    """A model and some `rows` of the images. Indexing gives the target for fewer rows."""
+class Batch:
+    """Some of the loaded images. Indexing gives fewer, which keep adding to the same counts."""
 
-    model: Model
-    images: Images
-    rows: Tensor  # on the CPU
-    calls: Tensor  # model calls so far, for each of the images
-    on_call: Callable[[int], None] = lambda images: None
-    # A model may give infinity for a margin above 0, if the exact one would take it longer.
-    hasty: bool = False
+    loaded: Loaded
+    indices: Tensor  # on the CPU
+    counts: Tensor  # queries so far, for each of the loaded images
+    sources: dict[int, str] = field(default_factory=dict)  # by index: what found each candidate
+    on_query: Callable[[int], None] = lambda images: None
+
+    @staticmethod
+    def of(loaded: Loaded) -> "Batch":
+        return Batch(loaded, torch.arange(len(loaded.x)), torch.zeros_like(loaded.seeds))
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.indices)
 
-    def __getitem__(self, rows: Tensor) -> "Target":
-        return replace(self, rows=self.rows[rows.cpu()])
+    def __getitem__(self, indices: Tensor | slice) -> "Batch":
+        chosen = indices if isinstance(indices, slice) else indices.cpu()
+        return replace(self, indices=self.indices[chosen])
 
-    def on(self, model: Model) -> "Target":
-        return replace(self, model=model)
+    def afresh(self, on_query: Callable[[int], None] = lambda images: None) -> "Batch":
+        """The same images, with counts of their own that start at 0."""
+        return Batch(self.loaded, self.indices, torch.zeros_like(self.counts), {}, on_query)
 
-    def around(self, points: Tensor) -> "Target":
-        """The same target, with `points` in the place of its images."""
-        x = self.images.x.index_copy(0, self.rows.to(points.device), points)
-        return replace(self, images=replace(self.images, x=x))
+    def around(self, points: Tensor) -> "Batch":
+        """The same batch, with `points` in the place of its images."""
+        x = self.loaded.x.index_copy(0, self.indices.to(points.device), points)
+        return replace(self, loaded=replace(self.loaded, x=x))
 
     @cached_property
     def x(self) -> Tensor:
-        return self.images.x[self.rows]
+        return self.loaded.x[self.indices]
 
-    @property
+    @cached_property
     def fake(self) -> Tensor:
-        return self.images.fake[self.rows]
+        return self.loaded.fake[self.indices]
+
+    @cached_property
+    def sign(self) -> Tensor:
+        """1 for fake and -1 for real."""
+        return torch.where(self.fake, 1, -1)
 
     @property
     def seeds(self) -> list[int]:
-        return self.images.seeds[self.rows].tolist()
+        return self.loaded.seeds[self.indices].tolist()
 
-    def margin(self, points: Tensor) -> Tensor:
-        return self.model.margin(points, self)
+    @property
+    def positions(self) -> list[int]:
+        return self.loaded.positions[self.indices].tolist()
 
-    def gradient(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The margin and its gradient."""
-        return self.model.gradient(points, self)
+    @property
+    def queries(self) -> Tensor:
+        return self.counts[self.indices]
 
-    def count(self, calls: int) -> None:
-        self.calls[self.rows] += calls
-        self.on_call(len(self))
+    def count(self, queries: int) -> None:
+        self.counts.numpy()[self.indices.numpy()] += queries  # a tenth of torch's overhead
+        self.on_query(len(self))
+
+    def credit(self, source: str) -> None:
+        """Name what found these images' candidates, if that is not simply the attack."""
+        self.sources.update(dict.fromkeys(self.indices.tolist(), source))
 
     def uniform(self, purpose: str, shape: tuple[int, ...] | None = None) -> Tensor:
         """Noise in [-1,1) for each image, whichever others share its batch."""
         generators = (randomness.generator(seed, purpose) for seed in self.seeds)
         draws = [torch.rand(shape or self.x.shape[1:], generator=g) for g in generators]
         return torch.stack(draws).to(self.x.device) * 2 - 1
-
-    def project(self, points: Tensor, eps: float) -> Tensor:
-        return points.clamp(self.x - eps, self.x + eps).clamp_(0, 1)
-
-
-def each(values: Tensor) -> Tensor:
-    """One value per image, shaped to multiply a batch."""
-    return values.view(-1, 1, 1, 1)
-
-
-class Best:
-    """The lowest-margin point seen for each image. An image closes once it is broken."""
-
-    def __init__(self, target: Target) -> None:
-        self.target, self.points = target, target.x.clone()
-        self.margins = torch.full((len(target),), torch.inf, dtype=torch.float64).to(
-            target.x.device
-        )
-
-    @property
-    def open(self) -> Tensor:
-        return (self.margins > 0).nonzero()[:, 0]
-
-    def record(self, rows: Tensor, points: Tensor, margins: Tensor) -> None:
-        better = margins < self.margins[rows]
-        self.margins[rows[better]], self.points[rows[better]] = margins[better], points[better]
-
-    def offer(self, rows: Tensor, points: Tensor) -> None:
-        self.record(rows, points, self.target[rows].margin(points))
-
-
-class LazyBest(Best):
-    """The same result, but unbroken points are only ranked for images that no later one breaks.
-
-    One right draw shows that a random defense is unbroken. Ranking the point takes all of them.
-    """
-
-    def __init__(self, target: Target) -> None:
-        super().__init__(target)
-        self._unranked: list[tuple[Tensor, Tensor, Tensor]] = []
-
-    def offer(self, rows: Tensor, points: Tensor) -> None:
-        calls = self.target.calls.clone()  # they seed the draws
-        margins = replace(self.target, hasty=True)[rows].margin(points)
-        self.record(rows, points, margins)
-        if (unranked := margins.isinf()).any():
-            self._unranked.append((rows[unranked], points[unranked], calls))
-
-    def finish(self) -> Tensor:
-        for rows, points, calls in self._unranked:
-            left = self.margins[rows] > 0
-            then = replace(self.target, calls=calls, on_call=lambda images: None)
-            self.record(rows[left], points[left], then[rows[left]].margin(points[left]))
-        return self.points

@@ -1,47 +1,52 @@
 """How many images go into one model call. The number halves whenever memory runs out."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import torch
 
+from aigibench.devices import is_out_of_memory
 from aigibench.errors import UserError
 
 log = logging.getLogger(__name__)
 
-Shape = tuple[int, int]
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    # The CPU's allocator has no error class of its own.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "CPUAllocator" in str(error)
+Shape = tuple[int, ...]  # ends in height and width
 
 
 @dataclass
-class Chunks:
+class MicroBatcher:
     device: torch.device
     fixed: int | None = None
     halvings: int = 0
+    quiet: bool = False
 
     def planned(self, shape: Shape) -> int:
         """What fits a CPU's cache, or keeps a GPU busy."""
         most, pixels = (1024, 2**21) if self.device.type == "cuda" else (128, 2**17)
-        return self.fixed or max(1, min(most, pixels // (shape[0] * shape[1])))
+        return self.fixed or max(1, min(most, pixels // (shape[-2] * shape[-1])))
 
-    def each(self, images: int, shape: Shape, work: Callable[[slice], None]) -> None:
-        """Call `work` on consecutive slices. A slice that ran out of memory is done again."""
+    def attempts(self, shape: Shape) -> Iterator[AbstractContextManager[slice]]:
+        """Enter each to get the next slice of a batch of this shape. If memory runs out inside,
+        the next one covers the same images in a smaller slice."""
         done = 0
-        while done < images:
-            size = min(images - done, max(1, self.planned(shape) >> self.halvings))
+
+        @contextmanager
+        def attempt(size: int) -> Iterator[slice]:
+            nonlocal done
             try:
-                work(slice(done, done + size))
+                yield slice(done, done + size)
                 done += size
             except (RuntimeError, MemoryError) as error:
-                if not _is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
                 if size == 1:
                     raise UserError("Memory ran out on a single image. Try --crop.") from error
                 while self.planned(shape) >> self.halvings > size // 2:
                     self.halvings += 1
-                log.warning("Memory ran out on %d images; going on with at most half.", size)
+                if not self.quiet:
+                    log.warning("Memory ran out on %d images; going on with at most half.", size)
+
+        while done < shape[0]:
+            yield attempt(min(shape[0] - done, max(1, self.planned(shape) >> self.halvings)))

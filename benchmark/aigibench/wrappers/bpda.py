@@ -1,11 +1,13 @@
-"""Gradients for a module that hides its own, with no help from its author.
+"""Backward pass differentiable approximation (BPDA; Athalye et al. 2018), with no help from a
+defense's author.
 
-A tap listens to the networks inside the module. What they are given and what they answer shows an
+It listens to the classifiers inside the defense. What they are given and what they answer shows an
 attack which way to go, whatever happens to the image before them or to their logits afterwards.
 """
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,77 +15,108 @@ from torch import Tensor, nn
 from torch.nn.modules import module as every_module
 from torch.overrides import TorchFunctionMode
 
-from aigibench.engine.contract import Subject
-from aigibench.engine.stand_ins import StandIn, aligned
-from aigibench.entries import links
+from aigibench.adapter import classes, outputs
+from aigibench.adapter.module import Adapter
+from aigibench.wrappers.backward_approximations import Approximation, aligned
+from aigibench.wrappers.checked import CheckedModule
 
-Call = tuple[nn.Module, Tensor, Tensor]  # a network, its input and its logits
+Call = tuple[nn.Module, Tensor, Tensor]  # a classifier, its input and its logits
 
 
 def _logits(inputs: tuple[Any, ...], output: Any) -> Tensor | None:
     """If this call took RGB images and gave a logit for each."""
-    if not (
-        inputs and isinstance(inputs[0], Tensor) and inputs[0].ndim == 4 and inputs[0].shape[1] == 3
-    ):
+    x = inputs[0] if inputs else None
+    if not (isinstance(x, Tensor) and x.ndim == 4 and x.shape[1] == 3):
         return None
-    try:
-        return links.one_logit(output, len(inputs[0]))
-    except ValueError:
-        return None
+    narrow = [t for t in outputs.candidates(output, len(x)).values() if t.shape[1] <= 2]
+    return (
+        classes.log_odds(narrow[0].float(), (False, True)[-narrow[0].shape[1] :])
+        if narrow
+        else None
+    )
 
 
-def cores(subject: Subject) -> list[nn.Module]:
-    """The innermost modules that map images to logits, wherever the subject keeps them."""
-    found: list[nn.Module] = []
-    before: list[int] = []
+def inner_classifiers(defense: CheckedModule) -> dict[nn.Module, int]:
+    """The innermost modules that map images to logits, wherever the defense keeps them.
+
+    Each has a sign, which is -1 if it always says the opposite of the adapter that is around it.
+    """
+    found: list[tuple[nn.Module, Tensor]] = []
+    entered: list[int] = []
+    signs: dict[nn.Module, int] = {}
 
     def leave(module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
-        if before.pop() == len(found) and _logits(inputs, output) is not None:
-            found.append(module)
+        first, logits = entered.pop(), _logits(inputs, output)
+        if logits is None or isinstance(module, torch.jit.ScriptModule):  # which takes no hook
+            return
+        if isinstance(module, Adapter):  # it reads its own network best
+            found[first:] = [call for call in found[first:] if call[0] is not module.network]
+            reverses = module.form.mask and module.form.mask[0] != (len(module.form.mask) == 1)
+            for inner, theirs in found[first:] if reverses else ():
+                signs[inner] = -1 if (theirs.sum() > 0) != (logits.sum() > 0) else 1
+        if len(found) == first:
+            found.append((module, logits))
 
     with (
-        every_module.register_module_forward_pre_hook(lambda *_: before.append(len(found))),
+        every_module.register_module_forward_pre_hook(lambda *_: entered.append(len(found))),
         every_module.register_module_forward_hook(leave),
         torch.no_grad(),
     ):
-        subject(subject.pair[:1])
-    outermost = subject.module, getattr(subject.module, "network", None)
-    return [module for module in dict.fromkeys(found) if module not in outermost]
+        defense.module(defense.pair[:1])
+    return {module: signs.get(module, 1) for module, _ in found if module is not defense.module}
 
 
-class Tap:
-    """The mean logit of the calls that a subject makes to `networks`, or that of the last call.
+class _Unsquashed(TorchFunctionMode):
+    """Skips the sigmoid, softmax or tanh of tensors that hold one or two values per image."""
 
-    For the gradient, `stand_in` replaces all that precedes a call (BPDA; Athalye et al. 2018).
-    Without one, the gradient follows the subject's own graph up to the call.
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(function, "__name__", "")
+        if name in ("sigmoid", "special_expit", "softmax", "tanh") and args:
+            values = args[0]
+            if values.ndim == 1 or (values.ndim == 2 and values.shape[1] <= 2):
+                return values - values.flip(-1) if name == "softmax" else values
+        return function(*args, **kwargs or {})
+
+
+@dataclass(frozen=True)
+class BPDA:
+    """The mean logit of the calls that a defense makes to `classifiers`, or that of the last call.
+
+    For the gradient, `approximation` replaces all that precedes a call. Without one, the gradient
+    follows the defense's own graph up to the call.
     """
 
-    def __init__(
-        self,
-        subject: Subject,
-        networks: list[nn.Module],
-        stand_in: StandIn | None,
-        last: bool = False,
-    ) -> None:
-        self.subject, self.networks, self.stand_in, self.last = subject, networks, stand_in, last
+    defense: nn.Module
+    classifiers: dict[nn.Module, int]
+    approximation: Approximation | None
+    last: bool = False
 
     @contextmanager
     def _listening(self) -> Iterator[list[Call]]:
         calls: list[Call] = []
+        given: list[Any] = []
 
         def hear(module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+            seen = given.pop()
             if (logits := _logits(inputs, output)) is not None:
-                calls.append((module, inputs[0], logits))
+                calls.append((module, seen, logits))
+
+        def keep(module: nn.Module, inputs: tuple[Any, ...]) -> None:
+            """A copy, since the classifier may work in place."""
+            given.append(inputs[0].clone() if inputs and isinstance(inputs[0], Tensor) else None)
 
         with ExitStack() as hooks:
-            for network in self.networks:
-                hooks.enter_context(network.register_forward_hook(hear))
+            for classifier in self.classifiers:
+                hooks.enter_context(classifier.register_forward_pre_hook(keep))
+                hooks.enter_context(classifier.register_forward_hook(hear))
             yield calls
 
     def calls(self, x: Tensor) -> list[Call]:
-        x = x.detach() if self.stand_in else x
+        x = x.detach() if self.approximation else x
         with self._listening() as calls, torch.set_grad_enabled(x.requires_grad):
-            self.subject(x)
+            self.defense(x)
         return calls
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -91,17 +124,19 @@ class Tap:
         if len(x) > 1 and any(len(seen) != len(x) for _, seen, _ in calls):
             return torch.cat([self(image) for image in x.split(1)])  # to know whose call it is
         total = x.new_zeros(len(x))
-        for network, seen, logits in (calls := calls[-1:] if self.last else calls):
-            if x.requires_grad and self.stand_in:
-                like = self.stand_in(aligned(x, seen), seen)
-                logits = links.unsquashed(network, seen.detach() + (like - like.detach()))
-            total = total + logits.view(len(x), -1).mean(1) / len(calls)
+        for classifier, seen, logits in (calls := calls[-1:] if self.last else calls):
+            if x.requires_grad and self.approximation:
+                like = self.approximation(aligned(x, seen), seen)
+                through = (seen.detach() + (like - like.detach())).to(seen.dtype)
+                with ExitStack() if isinstance(classifier, Adapter) else _Unsquashed():
+                    output = classifier(through)
+                logits = _logits((through,), output)  # type: ignore[assignment]
+            mean = logits.view(len(x), -1).mean(1)
+            total = total + self.classifiers[classifier] * mean / len(calls)
         return total
 
 
-class StraightThrough(TorchFunctionMode):
-    """Gives rounding and `detach` the identity's gradient, for a module with nothing to tap."""
-
+class _StraightThrough(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
@@ -110,3 +145,9 @@ class StraightThrough(TorchFunctionMode):
         if getattr(function, "__name__", "") in flat and args and args[0].requires_grad:
             return result.detach() + (args[0] - args[0].detach())
         return result
+
+
+def straight_through(defense: nn.Module, x: Tensor) -> Tensor:
+    """Rounding and `detach` get the identity's gradient, for a module with no classifier inside."""
+    with _StraightThrough():
+        return defense(x)

@@ -8,4 +8,6 @@ detector. That module may have:
 
 A training-time defense offers `loss(detector, x, labels, **options)`, the loss of one batch, and
 may replace the detector's frozen `BACKBONE`. A defense may be of both kinds.
+
+`VERSION` starts at 1, and must rise whenever the defense's answers or its loss change.
 """

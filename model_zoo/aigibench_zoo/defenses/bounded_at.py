@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from aigibench_zoo.adversary import cross_entropy, pgd
 
+VERSION = 1
 SHIFT = 2
 
 

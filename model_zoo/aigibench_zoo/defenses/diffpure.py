@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+VERSION = 1
 CIFAR = "google/ddpm-cifar10-32", "267b167dc01f0e4e61923ea244e8b988f84deb80"
 # Attacks differentiate through this many large steps, as Lee & Kim 2023 do.
 SURROGATE_STEPS = 2
@@ -24,8 +25,6 @@ class DiffPure(nn.Module):
             k: v for k, v in pipeline.scheduler.config.items() if not k.startswith("_")
         }
         self.unet = pipeline.unet.requires_grad_(False)
-        # A path and a list in no fixed order, which would give every run a new id.
-        self.unet.register_to_config(_name_or_path="", _use_default_values=[])
 
     def purify(self, x: Tensor, steps: int) -> Tensor:
         size, side = x.shape[2:], self.unet.config.sample_size

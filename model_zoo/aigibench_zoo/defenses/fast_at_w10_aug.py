@@ -11,6 +11,8 @@ from aigibench_zoo.adversary import EPS
 from aigibench_zoo.defenses import fast_at_w10
 from aigibench_zoo.imaging import jpeg
 
+VERSION = 1
+
 
 def augment(x: Tensor) -> Tensor:
     """Blur of sigma 0-3, or JPEG of quality 30-100 as in Wang et al. 2020, whom Zou follows."""

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from aigibench_zoo.imaging import on_pixels
 from aigibench_zoo.layers import inverted
 
+VERSION = 1
 FALSE_ALARMS = 0.05
 
 
@@ -37,7 +38,7 @@ def non_local_means(x: Tensor) -> Tensor:
     window, strength = (13, 2) if max(x.shape[2:]) <= 64 else (11, 4)
 
     def denoise(rgb: np.ndarray) -> np.ndarray:
-        bgr = np.ascontiguousarray(rgb[..., ::-1])
+        bgr = np.ascontiguousarray(rgb[..., ::-1])  # OpenCV's order; the authors pass RGB as it is
         return cv2.fastNlMeansDenoisingColored(bgr, None, strength, strength, 3, window)[..., ::-1]
 
     return on_pixels(denoise, x)
@@ -47,6 +48,7 @@ SQUEEZERS = {"bits": bit_depth, "median": median, "nlm": non_local_means}
 
 
 class Inverting(nn.Module):
+    returns = "logits"
     threshold: float
 
     def __init__(self, detector: nn.Module) -> None:

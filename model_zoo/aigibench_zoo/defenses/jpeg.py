@@ -4,6 +4,8 @@ from torch import Tensor, nn
 
 from aigibench_zoo.imaging import jpeg
 
+VERSION = 1
+
 
 class Jpeg(nn.Module):
     def __init__(self, detector: nn.Module, quality: int) -> None:

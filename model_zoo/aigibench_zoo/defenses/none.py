@@ -2,6 +2,8 @@
 
 from torch import nn
 
+VERSION = 1
+
 
 def build(detector: nn.Module) -> nn.Module:
     return detector

@@ -4,6 +4,8 @@ from torch import Tensor, nn
 
 from aigibench_zoo.adversary import EPS, cross_entropy, pgd
 
+VERSION = 1
+
 
 def loss(
     detector: nn.Module,

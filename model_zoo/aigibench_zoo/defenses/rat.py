@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from aigibench_zoo.adversary import EPS, cross_entropy, evaluating, kl_divergence, most_divergent
 
+VERSION = 2
 WEIGHT_NOISE = 1e-4
 
 

@@ -6,8 +6,12 @@ It neither abstains nor certifies. The detector is used as it is, without traini
 import torch
 from torch import Tensor, nn
 
+VERSION = 1
+
 
 class Smoothing(nn.Module):
+    returns = "logits"  # a share of the votes, less a half
+
     def __init__(self, detector: nn.Module, sigma: float, samples: int) -> None:
         super().__init__()
         self.detector, self.sigma, self.samples = detector, sigma, samples

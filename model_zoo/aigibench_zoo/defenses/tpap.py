@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from aigibench_zoo.adversary import EPS, cross_entropy, pgd
 
+VERSION = 1
+
 
 def loss(detector: nn.Module, x: Tensor, labels: Tensor) -> Tensor:
     """There is no random start: the detector is meant to overfit to this one attack."""

@@ -4,6 +4,8 @@ from torch import Tensor, nn
 
 from aigibench_zoo.adversary import EPS, cross_entropy, evaluating, kl_divergence, most_divergent
 
+VERSION = 2
+
 
 def loss(
     detector: nn.Module,

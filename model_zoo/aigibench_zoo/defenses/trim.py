@@ -15,6 +15,8 @@ from torchvision.transforms.v2.functional import gaussian_blur
 from aigibench_zoo.adversary import kl_divergence, log_probabilities
 from aigibench_zoo.layers import inverted
 
+VERSION = 1
+
 
 class Thresholds(NamedTuple):
     entropy_min: float
@@ -56,6 +58,7 @@ FLIP_ONLY = ("npr", "freqnet")
 
 
 class Trim(nn.Module):
+    returns = "logits"
     limits: Thresholds
 
     def __init__(self, detector: nn.Module, denoise: Callable[[Tensor], Tensor] | None) -> None:

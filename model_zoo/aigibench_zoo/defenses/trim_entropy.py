@@ -4,6 +4,8 @@ from torch import nn
 
 from aigibench_zoo.defenses.trim import trim
 
+VERSION = 1
+
 
 def build(detector: nn.Module, thresholds: str = "calibrated") -> nn.Module:
     return trim(detector, thresholds, denoise=None)

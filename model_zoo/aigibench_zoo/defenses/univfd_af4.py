@@ -2,6 +2,7 @@
 
 from aigibench_zoo.adversary import clean_loss
 
+VERSION = 1
 BACKBONE = {
     "repo": "chs20/fare4-clip",
     "file": "open_clip_pytorch_model.bin",

@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from aigibench_zoo.adversary import cross_entropy, evaluating
 from aigibench_zoo.imaging import rotate_and_shift
 
+VERSION = 1
+
 # Zou 2023's limits for training.
 DEGREES, PIXELS, TRIES = 30, 5, 10
 

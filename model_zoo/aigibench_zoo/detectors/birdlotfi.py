@@ -5,6 +5,8 @@ It was made for 32 px. Their paper gives no kernel size or padding; these are 3x
 
 from torch import nn
 
+VERSION = 1
+
 
 def build(size: int = 32) -> nn.Module:
     side = ((size - 2) // 2 - 2) // 2

@@ -5,6 +5,7 @@ from torchvision.models.resnet import Bottleneck
 
 from aigibench_zoo.layers import NormalizedResNet
 
+VERSION = 1
 START = {
     "repo": "timm/resnet50.a1_in1k",
     "file": "model.safetensors",

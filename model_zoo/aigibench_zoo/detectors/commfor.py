@@ -7,6 +7,7 @@ from torch import nn
 
 from aigibench_zoo.layers import IMAGENET, Normalize
 
+VERSION = 1
 INPUT_SIZE = 224
 START = {
     "repo": "timm/vit_small_patch16_224.augreg_in21k_ft_in1k",

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from aigibench_zoo import srm
 
+VERSION = 1
 RECIPE = {"lr": 5e-4}
 
 

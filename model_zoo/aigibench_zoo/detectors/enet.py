@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from aigibench_zoo import srm
 
+VERSION = 1
 RECIPE = {"lr": 2e-4}
 
 

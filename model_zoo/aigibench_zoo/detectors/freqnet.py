@@ -5,6 +5,7 @@ from torch import Tensor, fft, nn
 
 from aigibench_zoo.layers import IMAGENET, Normalize, resnet_stage
 
+VERSION = 1
 RECIPE = {"lr": 1e-3}
 # Input channels, output channels and stride of the four frequency blocks.
 _BLOCKS = {1: (3, 64, 1), 2: (64, 64, 2), 3: (256, 256, 1), 4: (256, 256, 2)}

@@ -4,6 +4,8 @@ from torch import Tensor, nn
 
 from aigibench_zoo.layers import IMAGENET, Normalize, ShallowResNet
 
+VERSION = 1
+
 
 class NPR(ShallowResNet):
     def __init__(self) -> None:

@@ -8,6 +8,8 @@ from torchvision.models.resnet import BasicBlock
 
 from aigibench_zoo.layers import NormalizedResNet
 
+VERSION = 1
+
 
 def build() -> nn.Module:
     return NormalizedResNet(BasicBlock, [2, 2, 2, 2])

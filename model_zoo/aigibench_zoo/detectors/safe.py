@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from aigibench_zoo.layers import ShallowResNet
 
+VERSION = 1
+
 
 def diagonal_band(x: Tensor) -> Tensor:
     """Of a one-level bior1.3 transform with symmetric borders."""

@@ -8,6 +8,7 @@ from torch import nn
 
 from aigibench_zoo.layers import Normalize
 
+VERSION = 1
 RECIPE = {"lr": 4e-3, "weight_decay": 0.1, "optimizer": "muon"}
 # Output channels, kernel and stride.
 _LAYERS = (48, 4, 2), (32, 3, 1), (64, 3, 2), (64, 3, 1), (128, 3, 2), (128, 3, 2)

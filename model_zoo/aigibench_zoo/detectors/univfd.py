@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from aigibench_zoo import clip
 from aigibench_zoo.layers import CLIP, Normalize
 
+VERSION = 1
 INPUT_SIZE = 224
 BACKBONE = clip.WEIGHTS
 

@@ -19,10 +19,10 @@ ATTACKS = "pgd"
 
 def measure(study: Study) -> Iterator[Record]:
     for model in study.models:
-        job = study.job(model)
-        for sample in study.samples(job):
-            logit = logits(job, sample.points)
-            yield from sample.records(job, logit=logit, p_fake=logit.double().sigmoid())
+        evaluation = study.prepare(model)
+        for sample in study.samples(evaluation):
+            logit = logits(evaluation, sample.points)
+            yield from sample.records(logit=logit, p_fake=logit.double().sigmoid())
 
 
 def draw(table: pd.DataFrame) -> Figure:

@@ -14,9 +14,9 @@ from aigibench.analysis import plots
 from aigibench.analysis.features import logits
 from aigibench.analysis.study import Record, Study
 from aigibench.columns import CLEAN
-from aigibench.engine.margins import is_right
 from aigibench.errors import UserError
 from aigibench.report import figures
+from aigibench.wrappers.margin import is_right
 from aigibench_zoo.adversary import kl_divergence
 from aigibench_zoo.defenses import trim
 
@@ -34,15 +34,17 @@ _THRESHOLDS = {
 def measure(study: Study) -> Iterator[Record]:
     if len(study.models) > 1 or len(study.attacks) < 2:
         raise UserError("This analysis takes one --model, and needs an attack.")
-    job = study.job(study.models[0])
-    defense = job.entry.defense
+    evaluation = study.prepare(study.models[0])
+    defense = evaluation.entry.defense.network
     if not (isinstance(defense, trim.Trim) and defense.denoise):
         raise UserError("This analysis shows TRIM's thresholds, so it needs --defense trim.")
-    for sample in study.samples(job):
-        before, after = (logits(job, x) for x in (sample.points, defense.denoise(sample.points)))
-        fooled = torch.logical_not(is_right(before, sample.unit.images.fake))
+    for sample in study.samples(evaluation):
+        before, after = (
+            logits(evaluation, x) for x in (sample.points, defense.denoise(sample.points))
+        )
+        fooled = torch.logical_not(is_right(before, sample.batch.fake))
         values = {"entropy": trim.entropy(before), "kl": kl_divergence(before, after)}
-        for record in sample.records(job, logit=before, fooled=fooled, **values):
+        for record in sample.records(logit=before, fooled=fooled, **values):
             yield record | defense.limits._asdict()
 
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from aigibench.analysis import plots
 from aigibench.analysis.study import Record, Study, accuracy
 from aigibench.data.dataset import Dataset
+from aigibench.engine.prepare import prepare
 from aigibench.errors import UserError
 from aigibench.report import figures
 
@@ -25,15 +26,15 @@ def measure(study: Study) -> Iterator[Record]:
         raise UserError("Name the datasets to test on, as --on NAME, NAME=PATH or PATH.")
     given = study.settings
     home = Dataset(given["dataset"], given.get("data"), given.get("fake_label"))
-    others = []
+    others: list[Record] = []
     for text in study.own["on"]:
         name, _, data = (text, "", "") if Path(text).exists() else text.partition("=")
         others.append({"dataset": name, "data": data or None, "validation": home})
     for model in study.models:
-        detector = study.job(model).entry.detector
-        loaded = {"checkpoint": None, "fake_class": None}
+        detector = prepare(model, **study.settings).entry.detector
+        loaded: Record = {"checkpoint": None, "fake_class": None}
         for other in others:  # before any long work
-            study.job(detector, **other, **loaded)
+            prepare(detector, **study.settings | other | loaded)
         protocol = given.get("protocol") or home.spec.protocol
         for other in [{}, *others]:
             result = study.evaluate(detector, protocol=protocol, **other, **loaded)

@@ -21,11 +21,11 @@ from aigibench.analysis.study import Record, Study
 from aigibench.entries import defenses
 from aigibench.errors import UserError
 from aigibench.progress import bars
-from aigibench.protocols.settings import parse_eps
 from aigibench.report import figures
+from aigibench.threat_model import parse_eps
 from aigibench.training.batches import Batches
-from aigibench.training.course import plan
 from aigibench.training.loop import fit
+from aigibench.training.plan import plan
 from aigibench_zoo.adversary import EPS, clean_loss, evaluating, pgd
 
 ATTACKS, DEFENSE, TAKES = "pgd", "pgd-at", ("epochs",)
@@ -50,8 +50,8 @@ def _train(model: str, study: Study) -> list[Record]:
     device, skip_broken = devices.choose(given.pop("device", None)), given.pop("skip_broken", False)
     eps = parse_eps(given.pop("eps", options.get("eps", EPS)))
     loss_of = defenses.training_loss(defense, options)
-    source, training, _, pupil, recipe = plan(model, defense=defense, **given, **study.own)
-    batches = Batches(training, pupil.blueprint.preprocess, recipe.batch_size, skip_broken)
+    source, training, _, initial, recipe = plan(model, defense=defense, **given, **study.own)
+    batches = Batches(training, initial.blueprint.preprocess, recipe.batch_size, skip_broken)
     shares = torch.tensor(training["label"].to_pylist()).bincount() / len(training)
     entropy = -(shares * shares.log()).sum().item()
     about = {"model": model, "defense": defenses.with_options(defense, options), "eps": eps}
@@ -70,7 +70,7 @@ def _train(model: str, study: Study) -> list[Record]:
 
     with TemporaryDirectory() as folder, randomness.seeded(0), bars(study.progress) as shown:
         fit(
-            pupil.detector,
+            initial.detector,
             batches,
             recipe,
             loss_of=watched,

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from aigibench.analysis.features import logits_and_features
 from aigibench.analysis.study import Record, Study
 from aigibench.columns import CLEAN
-from aigibench.engine.margins import is_right
 from aigibench.errors import UserError
 from aigibench.report import figures
+from aigibench.wrappers.margin import is_right
 
 ATTACKS = "pgd"
 LEVELS = 0.25, 0.5, 1, 1.5, 2, 4, 8
@@ -24,14 +24,14 @@ def measure(study: Study) -> Iterator[Record]:
         raise UserError("This analysis sets --eps itself, and needs an attack.")
     for model in study.models:
         for level in LEVELS:
-            job = study.job(model, eps=f"{level}/255")
-            for sample in study.samples(job):
-                logits, features = logits_and_features(job, sample.points)
-                right = is_right(logits, sample.unit.images.fake)
+            evaluation = study.prepare(model, eps=f"{level}/255")
+            for sample in study.samples(evaluation):
+                logits, features = logits_and_features(evaluation, sample.points)
+                right = is_right(logits, sample.batch.fake)
                 if sample.attack == CLEAN:
                     start, counted = features, right.tolist()
                     continue
-                records = sample.records(job, fooled=~right, shift=(features - start).norm(dim=1))
+                records = sample.records(fooled=~right, shift=(features - start).norm(dim=1))
                 yield from (record for record, keep in zip(records, counted, strict=True) if keep)
 
 

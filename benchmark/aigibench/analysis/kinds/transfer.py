@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import replace
+from tempfile import TemporaryFile
 
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
 
 from aigibench.analysis.study import Record, Study, accuracy
+from aigibench.attacks import registry
 from aigibench.columns import CLEAN
-from aigibench.engine.replayed import budget
+from aigibench.engine.cache import CandidateCache
+from aigibench.engine.executor import start
 from aigibench.errors import UserError
 from aigibench.report import figures
 from aigibench.results.schema import Row
@@ -22,40 +24,36 @@ ATTACKS = "pgd"
 
 def measure(study: Study) -> Iterator[Record]:
     """The candidates wait on disk, so that one model at a time is on the device."""
-    jobs = [study.job(model) for model in study.models]
-    if len({job.run.model for job in jobs}) < len(jobs) or len(study.attacks) < 2:
+    each = [study.prepare(model) for model in study.models]
+    if len({one.run.model for one in each}) < len(each) or len(study.attacks) < 2:
         raise UserError("Name an attack, and each model once.")
-    first, n = jobs[0], min(job.images.n for job in jobs)
-    for job in jobs:
-        job.images = job.images._replace(n=n)
+    first, n = each[0], min(one.images.n for one in each)
+    each = [replace(one, images=one.images._replace(n=n)) for one in each]
+    for one in each:
         if not all(
-            torch.equal(job.images.test.load([i]), first.images.test.load([i])) for i in range(n)
+            torch.equal(one.images.test.load([i]), first.images.test.load([i])) for i in range(n)
         ):
             raise UserError(
-                f"{first.run.model} ({first.run.preprocess}) and {job.run.model} "
-                f"({job.run.preprocess}) are not given the same pixels, so nothing can transfer."
+                f"{first.run.model} ({first.run.preprocess}) and {one.run.model} "
+                f"({one.run.preprocess}) are not given the same pixels, so nothing can transfer."
             )
-    with TemporaryDirectory() as folder:
-
-        def path(source: int, attack: str, positions: list[int]) -> Path:
-            return Path(folder, f"{source}-{attack}-{positions[0]}")
-
-        for i, job in enumerate(jobs):
-            for attack, unit, points in study.samples(job):
-                torch.save(points, path(i, attack, unit.positions))
-        cells = [(0, CLEAN), *((i, a) for i in range(len(jobs)) for a in study.attacks[1:])]
-        for job in jobs:
+    with TemporaryFile() as file:
+        crafted = CandidateCache(file)
+        for i, one in enumerate(each):
+            for _, attack, batch, points in study.samples(one):
+                crafted.put_points(f"{i} {attack}", batch, points)
+        cells = [(0, CLEAN), *((i, a) for i in range(len(each)) for a in study.attacks[1:])]
+        for one in each:
             found: dict[tuple[int, str], list[Row]] = defaultdict(list)
-            for unit in job.units([CLEAN]):
-                rows = torch.arange(len(unit.positions))
-                for i, attack in cells:
-                    points = torch.load(path(i, attack, unit.positions), weights_only=True)
-                    eps = budget(attack, job.protocol)
-                    verdicts = unit.judge.score(unit.images, rows, points, eps)
-                    found[i, attack] += unit.rows(attack, rows, verdicts, 0 * rows)
-            for (i, attack), scored in found.items():
-                source = None if attack == CLEAN else jobs[i].run.model
-                yield accuracy(job.run, total(attack, scored)) | {"source": source}
+            with start(one) as executor:
+                for batch in executor.batches(range(n)):
+                    for i, name in cells:
+                        points, _ = crafted.get_points(f"{i} {name}", batch)
+                        bound = executor.bound(registry.get(name))
+                        found[i, name] += executor.rows(name, batch, points, bound)
+            for (i, name), scored in found.items():
+                source = None if name == CLEAN else each[i].run.model
+                yield accuracy(executor.description, total(name, scored)) | {"source": source}
 
 
 def draw(table: pd.DataFrame) -> Figure:

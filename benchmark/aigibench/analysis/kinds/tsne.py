@@ -28,18 +28,18 @@ _MARKS = {
 
 def measure(study: Study) -> Iterator[Record]:
     for model in study.models:
-        job = study.job(model)
-        if job.images.n < 4:
+        evaluation = study.prepare(model)
+        if evaluation.images.n < 4:
             raise UserError("A map needs at least 4 images.")
         seen = [
-            (sample.records(job), logits_and_features(job, sample.points)[1].cpu())
-            for sample in study.samples(job)
+            (sample.records(), logits_and_features(evaluation, sample.points)[1].cpu())
+            for sample in study.samples(evaluation)
         ]
         for panel in study.attacks[1:] or [CLEAN]:
             parts = [part for part in seen if part[0][0]["attack"] in (CLEAN, panel)]
             features = torch.cat([features for _, features in parts]).numpy()
             perplexity = min(30, (len(features) - 1) / 3)
-            mapped = TSNE(perplexity=perplexity, init="random", random_state=job.run.seed)
+            mapped = TSNE(perplexity=perplexity, init="random", random_state=evaluation.run.seed)
             records = (record for some, _ in parts for record in some)
             for record, (x, y) in zip(records, mapped.fit_transform(features), strict=True):
                 yield record | {"panel": panel, "x": x, "y": y}

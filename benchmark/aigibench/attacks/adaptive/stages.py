@@ -1,64 +1,75 @@
-"""The `adaptive` column: attacks on the whole defense, cheapest first."""
+"""The searches that make up `adaptive`, in their order."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 from torch import Tensor
 
-from aigibench.attacks.apgd import apgd
-from aigibench.attacks.paths import line, path
-from aigibench.attacks.square import square
-from aigibench.attacks.target import Model, Target
-from aigibench.engine.replayed import Crafter
-from aigibench.protocols import Protocol
-
-# From rows to a candidate for each, and the model calls it took.
-Stage = Callable[[Tensor], tuple[Tensor, Tensor]]
+from aigibench.attacks import apgd, square
+from aigibench.attacks.adaptive.line_search import Paths, line, path
+from aigibench.attacks.base import Attack, AttackContext
+from aigibench.attacks.carlini_wagner import ADAPT2
+from aigibench.threat_model import ThreatModel
+from aigibench.wrappers.batch import Batch, Model
 
 
-def stage(
-    crafter: Crafter, attack: Callable[[Target], Tensor], model: Model | None = None
-) -> Stage:
-    def run(rows: Tensor) -> tuple[Tensor, Tensor]:
-        target = crafter.target(rows, crafter.adaptive_calls).on(model or crafter.arena.whole)
-        return attack(target), target.calls[rows]
+def walk(
+    name: str, model: Model, surrogate: Model, threat: ThreatModel, *, lower: bool, bisect: bool
+) -> Attack:
+    """Lower or raise the surrogate's confidence, and with `bisect` search the line that it took."""
 
-    return run
+    def run(context: AttackContext, batch: Batch, settings: Paths) -> Tensor:
+        return path(model, surrogate, batch, threat, settings, lower=lower, bisect=bisect)
+
+    return Attack(
+        name=name,
+        knows="defense",
+        needs="gradient",
+        settings=Paths,
+        table="paths",
+        run=run,
+        bound=lambda usual, settings: threat,
+        max_queries=lambda settings: settings.steps + 3 * settings.points * bisect,
+        stops_early=True,
+    )
 
 
-def stages(crafter: Crafter, p: Protocol, seed: int) -> Iterator[tuple[str, Stage]]:
-    """Lazily, so that a defense which falls to the first stages never pays for the later ones."""
-    arena = crafter.arena
-    walk = partial(path, eps=p.eps, **p.paths.model_dump())
-    if arena.undefended and arena.rough:
-        sprint = partial(walk, guide=arena.rough, lower=True, points=0)
-        yield "lower bfloat16", stage(crafter, sprint, arena.rough)
-    for name, guide in arena.guides.items():
-        yield f"lower {name}", stage(crafter, partial(walk, guide=guide, lower=True))
-        yield f"raise {name}", stage(crafter, partial(walk, guide=guide, lower=False))
+def _nearest(context: AttackContext) -> Attack:
+    """Through the smallest change that fools the detector, which raises the fewest alarms."""
+    models, smallest = context.models, ADAPT2.max_queries(context.settings(ADAPT2))
+
+    def run(context: AttackContext, batch: Batch, settings: Paths) -> Tensor:
+        end = batch.x + 4 * (context.run(ADAPT2, batch) - batch.x)
+        return line(models.defense, models.detector, batch, context.threat, end, settings.points)
+
+    return Attack(
+        name="nearest",
+        knows="defense",
+        needs="gradient",
+        settings=Paths,
+        table="paths",
+        run=run,
+        max_queries=lambda settings: smallest + 3 * settings.points,
+    )
+
+
+def stages(context: AttackContext) -> Iterator[tuple[str, Attack]]:
+    """Each with the `source` that its rows get. They are made lazily, so that a defense which falls
+    to the first never pays for finding the surrogates of the later ones."""
+    models, threat = context.models, context.threat
+    if models.undefended and (rough := models.detector_bf16):
+        yield (name := "lower bfloat16"), walk(name, rough, rough, threat, lower=True, bisect=False)
+    for kind, surrogate in models.surrogates.items():
+        for name, lower in ((f"lower {kind}", True), (f"raise {kind}", False)):
+            yield name, walk(name, models.defense, surrogate, threat, lower=lower, bisect=True)
 
     # Without a defense, some stages are AutoAttack's own searches, which are only run once.
-    shared = arena.undefended and not arena.defense.random
-    for name, guide in arena.guides.items():
-        if shared and name == "bare":
-            yield "apgd bare", partial(crafter.search, "apgd-ce")
-        else:
-            descend = partial(apgd, eps=p.eps, steps=p.apgd.steps, guide=guide)
-            yield f"apgd {name}", stage(crafter, descend)
+    shared = models.undefended and not models.random
+    for kind, surrogate in models.surrogates.items():
+        own = apgd.on_defense(f"apgd {kind}", models.defense, surrogate)
+        yield own.name, apgd.CROSS_ENTROPY if shared and kind == "bare" else own
+    if "bare" in models.surrogates and not models.undefended:
+        yield "nearest", _nearest(context)
 
-    if "bare" in arena.guides and not arena.undefended:
-
-        def quietly(target: Target) -> Tensor:
-            """Through the smallest change that fools the detector, which raises fewest alarms."""
-            nearest, calls = crafter.search("adapt2", target.rows)
-            target.calls[target.rows] += calls
-            end = target.x + 4 * (nearest - target.x)
-            return line(target, guide=arena.bare, end=end, eps=p.eps, points=p.paths.points)
-
-        yield "nearest", stage(crafter, quietly)
-
-    queries = max(1, p.square.queries // (p.draws if arena.defense.random else 1))
-    search = partial(square, eps=p.eps, queries=queries, seed=seed)
-    yield "square", partial(crafter.search, "square") if shared else stage(crafter, search)
-    if "bpda" in arena.guides:
-        yield "square inner", stage(crafter, partial(search, guide=arena.guides["bpda"]))
+    yield "square", square.SEARCH if shared else square.on_defense("square on the defense", context)
+    if inner := models.surrogates.get("bpda"):
+        yield "square inner", square.on_defense("square inner", context, inner)

@@ -6,8 +6,9 @@ from torch import Tensor
 from aigibench.attacks.pgd import pgd
 from aigibench.attacks.stealth.control import Control
 from aigibench.attacks.stealth.latents import Autoencoder
-from aigibench.attacks.target import Target, each
-from aigibench.protocols.stealth import Stealth
+from aigibench.attacks.stealth.settings import Stealth
+from aigibench.threat_model import ThreatModel, per_image
+from aigibench.wrappers.batch import Batch, Model
 
 # The authors soften their cross-entropy by this much, so that it keeps a gradient.
 _TEMPERATURE = 10
@@ -19,7 +20,7 @@ def _in_8_bits(x: Tensor) -> Tensor:
 
 @torch.no_grad()
 def stealth_diffusion(
-    target: Target, *, latents: Autoencoder, control: Control | None, settings: Stealth
+    model: Model, batch: Batch, *, latents: Autoencoder, control: Control | None, settings: Stealth
 ) -> Tensor:
     """The result is in no ball.
 
@@ -28,11 +29,12 @@ def stealth_diffusion(
     """
 
     def nudged(x: Tensor) -> Tensor:
-        return _in_8_bits(pgd(target.around(x), **settings.pgd.model_dump(), random_start=False))
+        small = ThreatModel(settings.pgd.eps)
+        return _in_8_bits(pgd(model, batch.around(x), small, settings.pgd, random_start=False))
 
-    first = nudged(target.x)
+    first = nudged(batch.x)
     posterior = latents.posterior(first)
-    uniform = target.uniform("posterior", tuple(posterior.mean.shape[1:]))
+    uniform = batch.uniform("posterior", tuple(posterior.mean.shape[1:]))
     normal = 2**0.5 * uniform.clamp_min(1e-7 - 1).erfinv()
     z = (posterior.mean + posterior.std * normal) * latents.vae.config.scaling_factor
     lost = 0 if control else first - latents.decode(z, first)
@@ -42,8 +44,8 @@ def stealth_diffusion(
     for _ in range(settings.steps):
         with torch.enable_grad():
             image = (latents.decode(latents.denoise(z), first) + lost).clamp(0, 1)
-        margin, gradient = target.gradient(image.detach())
-        weight = each((-margin / _TEMPERATURE).sigmoid().float())
+        margin, gradient = model.gradient(image.detach(), batch)
+        weight = per_image((-margin / _TEMPERATURE).sigmoid().float())
         (z.grad,) = torch.autograd.grad(image, z, weight * gradient)
         optimizer.step()
 

@@ -9,8 +9,8 @@ from torchvision.transforms.v2.functional import center_crop, gaussian_blur
 from aigibench import randomness
 from aigibench.attacks.stealth.control import Control, features
 from aigibench.attacks.stealth.latents import Autoencoder
+from aigibench.attacks.stealth.settings import ControlTraining
 from aigibench.data.selection import Selection
-from aigibench.protocols.stealth import ControlTraining
 
 _LARGEST_SIDE = 224
 

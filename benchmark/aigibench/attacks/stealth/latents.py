@@ -8,15 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from aigibench import hub
+from aigibench.attacks.stealth.settings import Stealth
 from aigibench.errors import imported
-from aigibench.protocols.stealth import Stealth
+from aigibench.progress import without_bars
 
 
 def _pretrained(kind: Any, model: str, **options: Any) -> Any:
     repo, _, revision = (model, "", "") if Path(model).is_dir() else model.partition("@")
     way_out = "A protocol file can name another model, or a folder, under [sdiff]."
-    diffusers.utils.logging.disable_progress_bar()
-    with hub.reaching(repo, way_out):
+    with hub.reaching(repo, way_out), without_bars(diffusers):
         return kind.from_pretrained(repo, revision=revision or None, **options)
 
 

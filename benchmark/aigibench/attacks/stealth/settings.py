@@ -7,8 +7,9 @@ from typing import Annotated
 
 from pydantic import NonNegativeFloat, PlainSerializer, PositiveFloat, PositiveInt
 
+from aigibench.attacks.base import Settings, Steps
+from aigibench.attacks.pgd import SmallPgd
 from aigibench.hub import file_sha256
-from aigibench.protocols.settings import Settings, SmallPgd, Steps
 
 
 @cache

@@ -1,0 +1,67 @@
+"""What an attack declares, and what it is given."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import BaseModel, BeforeValidator, PositiveInt
+from torch import Tensor
+
+from aigibench.data.selection import Selection
+from aigibench.threat_model import ThreatModel, parse_eps
+from aigibench.wrappers.batch import Batch
+from aigibench.wrappers.models import Models
+
+Eps = Annotated[float, BeforeValidator(parse_eps)]
+
+
+class Settings(BaseModel, extra="forbid", allow_inf_nan=False):
+    """An attack's table in a protocol file. A field with a default may be left out there."""
+
+
+class Steps(Settings):
+    steps: PositiveInt
+
+
+class AttackContext(Protocol):
+    threat: ThreatModel
+    models: Models
+    seed: int
+    draws: int  # for each answer of a random defense
+    reals: Callable[[int], Selection]  # up to so many of the dataset's real images
+    resources: dict[str, Any]  # for what `set_up` loads
+
+    def settings(self, attack: "Attack") -> Any:
+        """Those that the protocol gives it."""
+
+    def run(self, attack: "Attack", batch: Batch) -> Tensor:
+        """Another attack's candidates. Its queries are added to the batch's."""
+
+    def picks(self, batch: Batch, points: Tensor) -> Tensor:
+        """How often the real defense is right on each point, in the draws that pick candidates."""
+
+
+def unbounded(threat: ThreatModel, settings: object) -> None:
+    """The `bound` of an attack that may leave the ball."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attack:
+    """`name`, `summary`, `knows` and `place` are written as literals, because `columns` reads them
+    without running the file. An attack without a `summary` is no column, but a part of one."""
+
+    name: str
+    summary: str = ""
+    # An attack that knows the detector alone is replayed: every defense is shown the same images.
+    knows: Literal["detector", "defense"]
+    needs: Literal["gradient", "score", "label"]
+    run: Callable[[AttackContext, Batch, Any], Tensor]  # one candidate for each image
+    place: int = 100  # among the columns of a table
+    settings: type[Settings] = Settings
+    table: str = ""  # of its settings in a protocol file, if that is not its name
+    bound: Callable[[ThreatModel, Any], ThreatModel | None] = lambda threat, settings: threat
+    max_queries: Callable[[Any], int] = lambda settings: 0  # per image; paces bars and estimates
+    stops_early: bool = False  # at an image's first wrong answer
+    # Those that `run` calls through the context, in turn. An attack with parts has no cost itself.
+    parts: Callable[[AttackContext], Iterable["Attack"]] | None = None
+    set_up: Callable[[AttackContext, Any], None] | None = None  # loads models before any long work
