@@ -149,14 +149,14 @@ def test_a_misleading_surrogate_gains_nothing():
 
 
 def test_flags_say_when_the_attacks_are_blind():
-    assert "unbounded-attack-fails" in evaluate(elsewhere(), Hidden(""), images(), **QUICK).flags
+    assert "blind" in evaluate(elsewhere(), Hidden(""), images(), **QUICK).flags
     soft = Hidden("")
     soft.soft = True
     assert "black-box-beats-white-box" in evaluate(elsewhere(), soft, images(), **QUICK).flags
 
 
 def test_too_short_an_attack_is_flagged_and_lowers_best_known():
-    feeble = "\n".join(f"{name}.steps = 1" for name in ("apgd", "fab", "pgd", "adapt1", "paths"))
+    feeble = "paths.steps = 1\npgd.steps = 1\nadaptive = { medium = 1, restarts = 0 }"
     protocol = write("feeble.toml", f"{feeble}\nsquare.queries = 1")
     settings = {"attacks": "worst_case", "protocol": protocol, "eps": "0.5/255"}
     result = evaluate("npr", **settings)

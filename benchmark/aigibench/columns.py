@@ -18,7 +18,7 @@ LONGER = "longer"  # the rows of a trial, which count towards best known only
 RAW = "-raw"  # ends the name of a column that another one projects into the ball
 CHALLENGE = "challenge-"  # and a hash of the images
 # What `worst_case` takes the worst of, in the order that breaks images soonest.
-RANKING = (CLEAN, ADAPTIVE, "pgd", "adapt1", "aa")
+RANKING = (CLEAN, ADAPTIVE, "pgd")
 # What TRIM's paper averages, less StealthDiffusion.
 PAPER_MEAN = ("pgd", "cw", "aa", "fab", "square")
 # The most that each degradation takes: JPEG's quality, and a blur's sigma in pixels.

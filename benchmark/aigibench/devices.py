@@ -3,7 +3,7 @@
 import platform
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,11 @@ def choose(name: str | None) -> torch.device:
             f"There is no device {name!r} here. Choose from: auto, {', '.join(usable)}."
         )
     return torch.device(name)
+
+
+def current(device: torch.device) -> AbstractContextManager[object]:
+    """Inside, this is the GPU whose generator gets seeded."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -86,6 +91,5 @@ def exact(device: torch.device) -> Iterator[None]:
         stack.enter_context(torch.autocast(device.type, enabled=False))
         if "torch._dynamo" in sys.modules:  # or else nothing has been compiled
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        if device.type == "cuda":
-            stack.enter_context(torch.cuda.device(device))
+        stack.enter_context(current(device))
         yield

@@ -113,7 +113,7 @@ def evaluate(
     result = replace(_result(evaluation, run, rows, positions), reused=reused)
     if outside:
         own = sorted(result.rows + [row for row in rows if row.attack == outside.name])
-        result = replace(result, rows=own, challenge=challenges.summary(outside.name, rows))
+        result = replace(result, rows=own, challenge=challenges.summary(outside.name, rows, run))
     if export:
         from aigibench.report import examples
 
@@ -192,7 +192,7 @@ def _result(
         if row.position in attacked
         and (row.attack in used or row.attack.startswith(columns.CHALLENGE))
     ]
-    shown = sorted([row for row in rows if row.attack in wanted] + totals.derived(rows))
+    shown = sorted([row for row in rows if row.attack in wanted] + totals.derived(rows, run))
     found = {total.attack: total for total in totals.totals(shown, attacked)}
     raised = {*run.flags, *flags.of_results(list(found.values()), rows)}
     if attacked.step > 1:

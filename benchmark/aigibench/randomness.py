@@ -31,9 +31,9 @@ def reseed(seed: int) -> None:
     random.seed(seed)
 
 
-def snapshot() -> tuple[object, ...]:
+def snapshot(with_gpus: bool = True) -> tuple[object, ...]:
     """Differs from an earlier snapshot if anything drew from a global generator in between."""
-    states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, _gpus())]
+    states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, _gpus() * with_gpus)]
     _, key, *rest = np.random.get_state()
     return [s.numpy().tobytes() for s in states], np.asarray(key).tobytes(), rest, random.getstate()
 

@@ -1,4 +1,4 @@
-"""A process for the peers, which so run as their users run them: aigibench tunes the allocator."""
+"""A process for the peers, so that they run as their users run them."""
 
 import logging
 import multiprocessing

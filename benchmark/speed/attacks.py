@@ -29,6 +29,7 @@ class Timing(NamedTuple):
     seconds: float
     accuracy: float | None  # None if it was stopped
     l2: float = 0  # the median size of its changes
+    survivors: frozenset[int] = frozenset()
 
     def __str__(self) -> str:
         if self.accuracy is None:
@@ -45,10 +46,11 @@ def ours(settings: dict[str, Any], attack: str) -> tuple[Timing, float]:
     """And the upper end of the accuracy's interval."""
     with tempfile.TemporaryDirectory() as results:
         start = time.perf_counter()
-        total = aigibench.evaluate(**settings, attacks=attack, results=results).totals[attack]
-        seconds = time.perf_counter() - start
+        result = aigibench.evaluate(**settings, attacks=attack, results=results)
+        seconds, total = time.perf_counter() - start, result.totals[attack]
+    survivors = frozenset(r.position for r in result.rows if r.attack == attack and r.correct)
     size = total.median_l2 or 0 if attack == "cw" else 0
-    return Timing("aigibench", seconds, total.accuracy, size), total.high
+    return Timing("aigibench", seconds, total.accuracy, size, survivors), total.high
 
 
 def through_cli(settings: dict[str, Any], attack: str) -> float:
@@ -88,7 +90,8 @@ def _peer(name: str, column: str, settings: dict[str, Any], limit: float) -> Tim
         right = torch.cat([model(some).argmax(1) for some in points.split(size)]) == y
     norms = delta.norm(dim=1)
     median = norms[norms > 0].median().item() if l2 and norms.any() else 0
-    return Timing(name, seconds, right.float().mean().item(), median)
+    survivors = frozenset(right.nonzero()[:, 0].tolist())
+    return Timing(name, seconds, right.float().mean().item(), median, survivors)
 
 
 def peers(settings: dict[str, Any], attack: str, high: float, patience: float) -> Iterator[Timing]:

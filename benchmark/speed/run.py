@@ -1,11 +1,12 @@
 """Time aigibench beside other libraries, and print the tables of docs/speed.md.
 
-It runs on the GPU if there is one. It needs CIFAKE, and for the 224 px rows a folder of real and
-fake images of at least that size, on which it first trains two models briefly.
+It runs on the GPU if there is one. It needs CIFAKE, the checkpoint `npr.cifake-pgd-at`, and for the
+224 px rows a folder of real and fake images of at least that size. It trains the other models.
 """
 
 import argparse
 import re
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,16 +18,26 @@ import limits
 import training
 from aigibench import devices
 
+HERE = Path(__file__).parent
 # Images per attack on a CPU. `aa` and `worst_case` have one peer, which then runs once.
 UNDEFENDED = {"worst_case": 256, "aa": 256, "pgd": 1000, "cw": 64, "fab": 64, "square": 128}
-ROBUST = {"worst_case": 128, "aa": 128, "pgd": 1000, "cw": 128, "fab": 128, "square": 64}
-LARGE = {"worst_case": 8, "pgd": 32}
-CASES = (
-    ("npr.cifake", "cifake", {"worst_case": 1000}),
-    ("npr.cifake", "cifake", UNDEFENDED),
-    ("smoothcnn.cifake-bounded-at", "cifake", ROBUST),
-    ("cnnspot.speed", None, LARGE),
-    ("commfor.speed", None, LARGE),
+ROBUST = {"aa": 128, "pgd": 1000, "cw": 128, "fab": 128, "square": 64}
+LARGE = {"worst_case": 64, "pgd": 32}
+RANKED = {"worst_case": 1000}
+BRIEFLY = {"tag": "speed", "epochs": 3}
+ADVERSARIALLY = BRIEFLY | {"defense": "pgd-at", "options": {"steps": 3, "step": 0.5}}
+# The model, the dataset, the attacks, and how to train the model first.
+CASES: tuple[tuple[str, str | None, dict[str, int], dict[str, Any]], ...] = (
+    ("smoothcnn.cifake-bounded-at", "cifake", RANKED, {}),
+    ("npr.cifake-pgd-at", "cifake", RANKED, {}),
+    (f"{HERE}/robust_models.py:residual", "cifake", RANKED, ADVERSARIALLY),
+    (f"{HERE}/robust_models.py:transformer", "cifake", RANKED, ADVERSARIALLY),
+    ("npr.cifake", "cifake", RANKED, {}),
+    ("npr.cifake", "cifake", {"worst_case": 64}, {}),
+    ("npr.cifake", "cifake", UNDEFENDED, {}),
+    ("smoothcnn.cifake-bounded-at", "cifake", ROBUST, {}),
+    ("cnnspot", None, LARGE, BRIEFLY),
+    ("commfor", None, LARGE, BRIEFLY),
 )
 EPOCHS = ("npr", 6400), ("smoothcnn", 12800)
 
@@ -35,12 +46,12 @@ def line(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def time_attacks(model: str, dataset: str, sizes: dict[str, int], args: argparse.Namespace) -> None:
-    settings: dict[str, Any] = {"model": model, "dataset": dataset, "protocol": "standard"}
+def time_attacks(entry: dict[str, Any], sizes: dict[str, int], args: argparse.Namespace) -> None:
+    settings, name = entry | {"protocol": "standard"}, Path(entry["model"]).name
     attacks.ours(settings | {"n": 2}, "pgd")  # nobody pays for imports
     timed: dict[tuple[str, int], list[attacks.Timing]] = {}
     for attack, n in sizes.items():
-        settings["n"] = n = min(1000, n * args.scale) if dataset == "cifake" else n
+        settings["n"] = n = min(1000, n * args.scale) if entry["dataset"] == "cifake" else n
         own, high = attacks.ours(settings, attack)
         if own.seconds < 3:
             own = sorted([own, *(attacks.ours(settings, attack)[0] for _ in range(2))])[1]
@@ -49,10 +60,19 @@ def time_attacks(model: str, dataset: str, sizes: dict[str, int], args: argparse
             timed[key] = list(attacks.peers(settings, key[0], high, args.patience))
         strong = [t.seconds for t in timed[key] if t.accuracy is not None and t.accuracy <= high]
         ratio = f"{min(strong) / own.seconds:.1f}x" if strong else "none is as strong"
-        shown = str(own).removeprefix("aigibench ")
+        shown, peers = str(own).removeprefix("aigibench "), "; ".join(map(str, timed[key]))
         if attack == "worst_case" and not args.without_bfloat16:
             shown += f"; CLI {attacks.through_cli(settings, attack):.3g} s"
-        line(f"`{model}`", f"`{attack}`", n, shown, "; ".join(map(str, timed[key])), ratio)
+        if attack == "worst_case" and own.survivors:
+            peers += f", which breaks {len(own.survivors - timed[key][0].survivors)} of ours"
+        line(f"`{name}`", f"`{attack}`", n, shown, peers, ratio)
+
+
+def trained(model: str, dataset: str, recipe: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `evaluate`."""
+    weights = aigibench.train(model, dataset, **recipe) if recipe else model
+    own = {"model": model, "checkpoint": weights, "defense": recipe.get("defense")}
+    return {"dataset": dataset} | (own if ".py:" in model else {"model": weights})
 
 
 def main() -> None:
@@ -72,12 +92,10 @@ def main() -> None:
     print(f"{devices.describe(devices.choose(None))}; torch {torch.__version__}\n")
     line("model", "attack", "images", "aigibench", "peers", "ratio")
     line(*["---"] * 6)
-    for model, dataset, all_sizes in CASES:
+    for model, dataset, all_sizes, recipe in CASES:
         sizes = {a: n for a, n in all_sizes.items() if re.search(args.only, f"{model} {a} {n}")}
-        if sizes and not dataset and args.large:
-            aigibench.train(model.partition(".")[0], args.large, tag="speed", epochs=3)
         if sizes and (dataset or args.large):
-            time_attacks(model, dataset or args.large, sizes, args)
+            time_attacks(trained(model, dataset or args.large, recipe), sizes, args)
     for model, n in EPOCHS:
         if re.search(args.only, f"{model} epoch"):
             for size in (256, n * args.scale):  # the first warms up

@@ -33,7 +33,7 @@ class Recovering(TorchFunctionMode):
 
     def __init__(self, level: int) -> None:
         super().__init__()
-        self.level, self.needed = level, False
+        self.level, self.needed, self._disabled = level, False, False
         self._copying = torch.autograd.graph.saved_tensors_hooks(self._kept, lambda kept: kept)
 
     @staticmethod
@@ -44,13 +44,16 @@ class Recovering(TorchFunctionMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs, name = kwargs or {}, name_of(function)
+        if name == "set_grad_enabled" and self.level:  # so that TorchScript, too, keeps it on
+            self._disabled = not args[0]
+            return None
         if not _wants_gradient([*args, *kwargs.values()]):
-            if not (self.level and torch.is_inference_mode_enabled()):
+            if not (self.level and (self._disabled or torch.is_inference_mode_enabled())):
                 return function(*args, **kwargs)
             with torch.inference_mode(False), torch.no_grad():
                 return function(*args, **kwargs)
         detaches = name == "detach" or function == Tensor.data.__get__  # type: ignore[attr-defined]
-        self.needed |= detaches or name in _FLAT or not torch.is_grad_enabled()
+        self.needed |= detaches or name in _FLAT or self._disabled or not torch.is_grad_enabled()
         if not self.level:
             return function(*args, **kwargs)
         if name in _LEAVING:

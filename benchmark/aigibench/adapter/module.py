@@ -105,4 +105,6 @@ class Adapter(nn.Module):
         scores = outputs.scores(output, len(x), form.place).to(x.device)
         if len(mask := form.mask or self.mask(scores.shape[1])) != scores.shape[1]:
             raise UserError(f"{self.name} returns more scores for some images than for others.")
-        return logits.read(scores, form.kind, mask, listener.sizes() if listener else [], self.name)
+        with torch._C.DisableTorchFunction():  # this is none of the module's own work
+            sizes = listener.sizes() if listener else []
+            return logits.read(scores, form.kind, mask, sizes, self.name)

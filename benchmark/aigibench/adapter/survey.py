@@ -207,6 +207,9 @@ def adapt(
         survey.change(kind=kind, mask=adapter.mask(seen.shape[1]))
         if is_detector:  # a defense is attacked through surrogates, and calls the detector
             survey.speed_up(seen)
+            if adapter.form.channels_last:
+                layers = (part for part in adapter.modules() if type(part) is nn.Conv2d)
+                undo.push(tensors.replaced(layers, tensors.channels_last))
             survey.recover_gradient()
         for name, buffer in adapter.named_buffers():  # a module that keeps state is refused later
             if not torch.equal(buffer, buffers[name].to(buffer)):

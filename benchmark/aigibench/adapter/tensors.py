@@ -35,6 +35,11 @@ def in_float32(tensor: Tensor) -> Tensor | None:
     return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else None
 
 
+def channels_last(tensor: Tensor) -> Tensor | None:
+    """Or else a convolution would rearrange its weights at every call."""
+    return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else None
+
+
 def fit_for_autograd(tensor: Tensor) -> Tensor | None:
     """A tensor that was made in `inference_mode` can take no part in a gradient."""
     return tensor.clone() if tensor.is_inference() else None

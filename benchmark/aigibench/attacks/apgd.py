@@ -52,18 +52,17 @@ def apgd(
     model, or the one that comes closest.
     """
     x, best = batch.x, BestSoFar(model, batch)
+    left = torch.arange(len(x), device=x.device)
 
     def predict(points: Tensor) -> Tensor:
+        nonlocal left
         at = points.detach()
         if surrogate:
-            left = best.open
-            margin, gradient = torch.ones_like(best.margins), torch.zeros_like(at)
-            margin[left], gradient[left] = surrogate.gradient(at[left], batch[left])
-            if surrogate is model:
-                best.record(left, at[left], margin[left])
-            else:
-                best.offer(left, at[left])
-            if not len(best.open):
+            at, margin, gradient = at[left], at.new_ones(len(at)).double(), torch.zeros_like(at)
+            margin[left], gradient[left] = surrogate.gradient(at, best.batch)
+            best.offer(at, margin[left] if surrogate is model else None)
+            (left,) = best.narrow(left)
+            if not len(best):
                 raise _AllBroken
         else:
             margin, gradient = model.gradient(at, batch)
@@ -81,7 +80,7 @@ def apgd(
     start = x + threat.eps * noise / per_image(threat.norm.distance(noise))
     with contextlib.suppress(_AllBroken):
         _, survived, _, points = attack.attack_single_run(x, right, x_init=start)
-    return best.points if surrogate else torch.where(per_image(survived), x, points.detach())
+    return best.result() if surrogate else torch.where(per_image(survived), x, points.detach())
 
 
 def _on_detector(name: str, targeted: bool) -> Attack:
@@ -103,15 +102,14 @@ def _on_detector(name: str, targeted: bool) -> Attack:
 CROSS_ENTROPY, TARGETED = _on_detector("apgd-ce", False), _on_detector("apgd-t", True)
 
 
-def on_defense(name: str, model: Model, surrogate: Model, times: int = 1) -> Attack:
-    """With `times` the protocol's steps."""
+def on_defense(name: str, model: Model, surrogate: Model) -> Attack:
     return Attack(
         name=name,
         knows="defense",
         needs="gradient",
         settings=Steps,
         table="apgd",
-        run=lambda c, batch, s: apgd(model, batch, c.threat, times * s.steps, surrogate=surrogate),
-        max_queries=lambda settings: times * settings.steps * (1 + (surrogate is not model)),
+        run=lambda c, batch, s: apgd(model, batch, c.threat, s.steps, surrogate=surrogate),
+        max_queries=lambda settings: settings.steps * (1 + (surrogate is not model)),
         stops_early=True,
     )

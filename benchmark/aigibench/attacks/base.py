@@ -1,7 +1,7 @@
 """What an attack declares, and what it is given."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BaseModel, BeforeValidator, PositiveInt
@@ -31,14 +31,15 @@ class AttackContext(Protocol):
     reals: Callable[[int], Selection]  # up to so many of the dataset's real images
     resources: dict[str, Any]  # for what `set_up` loads
 
-    def settings(self, attack: "Attack") -> Any:
-        """Those that the protocol gives it."""
+    def settings(self, attack: "Attack | str") -> Any:
+        """Those that the protocol gives it, or that table of them."""
 
     def run(self, attack: "Attack", batch: Batch) -> Tensor:
         """Another attack's candidates. Its queries are added to the batch's."""
 
-    def picks(self, batch: Batch, points: Tensor) -> Tensor:
-        """How often the real defense is right on each point, in the draws that pick candidates."""
+    def judged(self, batch: Batch, points: Tensor) -> tuple[Tensor, Tensor]:
+        """On the CPU: how often the real defense is right on each point, and its mean margin, in
+        the draws that pick candidates."""
 
 
 def unbounded(threat: ThreatModel, settings: object) -> None:
@@ -59,6 +60,7 @@ class Attack:
     place: int = 100  # among the columns of a table
     settings: type[Settings] = Settings
     table: str = ""  # of its settings in a protocol file, if that is not its name
+    other_tables: Mapping[str, type[Settings]] = field(default_factory=dict)
     bound: Callable[[ThreatModel, Any], ThreatModel | None] = lambda threat, settings: threat
     max_queries: Callable[[Any], int] = lambda settings: 0  # per image; paces bars and estimates
     stops_early: bool = False  # at an image's first wrong answer

@@ -48,7 +48,7 @@ def carlini_wagner(
             wins = margin <= -kappa
             never_won = best_distance.isinf() & (margin < best_margin)
             better = torch.where(wins, distance < best_distance, never_won)
-            best[better] = points[better]
+            best = torch.where(per_image(better), points, best)
             best_margin = torch.where(better, margin, best_margin)
             best_distance = torch.where(better & wins, distance, best_distance)
             won |= wins

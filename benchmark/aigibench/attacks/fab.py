@@ -10,6 +10,8 @@ from aigibench.wrappers.batch import Batch, Model
 
 # The paper's alpha_max, eta and beta.
 _MOST_BIAS, _OVERSHOOT, _STEP_BACK = 0.1, 1.05, 0.9
+# Of `onto_plane`. A GPU would have to wait for each check, so it takes a fixed number.
+_MOST_PASSES, _PASSES_UNCHECKED = 1000, 12
 
 
 def onto_plane(points: Tensor, normal: Tensor, offset: Tensor) -> Tensor:
@@ -23,13 +25,14 @@ def onto_plane(points: Tensor, normal: Tensor, offset: Tensor) -> Tensor:
     way, weight = (normal * gap.sign()).sign_(), normal.abs()
     room = ((way + 1) / 2 - points).abs_()
     length, at_wall = gap.abs() / weight.sum(1, keepdim=True), weight * room
-    while True:
+    for _ in range(_MOST_PASSES if points.is_cpu else _PASSES_UNCHECKED):
         stopped = (room < length).float()
         still = (gap.abs() - (at_wall * stopped).sum(1, keepdim=True)).clamp_min_(0)
         longer = (still / (weight * (1 - stopped)).sum(1, keepdim=True)).nan_to_num_(1).clamp_(0, 1)
-        if not (longer > length).any():
-            return room.minimum(length.nan_to_num_(0)).mul_(way)
+        if points.is_cpu and not (longer > length).any():
+            break
         length = length.maximum(longer)
+    return room.minimum(length.nan_to_num_(0)).mul_(way)
 
 
 def fab(model: Model, batch: Batch, threat: ThreatModel, steps: int) -> Tensor:

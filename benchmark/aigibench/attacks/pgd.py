@@ -36,7 +36,9 @@ def _bound(threat: ThreatModel, settings: Pgd) -> ThreatModel:
 
 def _run(context: AttackContext, batch: Batch, settings: Pgd) -> Tensor:
     threat = _bound(context.threat, settings)
-    return pgd(context.models.for_signs(threat), batch, threat, settings)
+    model = context.models.for_signs(threat)
+    # PGD never stops at the boundary, so a GPU need not wait to learn which points are near it.
+    return pgd(model if batch.x.is_cpu else getattr(model, "rough", model), batch, threat, settings)
 
 
 PGD = Attack(

@@ -31,9 +31,10 @@ def moved(x: Tensor, degrees: Tensor, pixels: Tensor) -> Tensor:
 
 def worst_of(model: Model, batch: Batch, settings: Spatial) -> Tensor:
     """The first try that breaks each image, or else the one with the lowest margin."""
-    best = BestSoFar(model, batch)
-    for draws in batch.uniform("spatial", (settings.tries, 3)).unbind(1):
-        if len(left := best.open):
-            angle, shift = settings.degrees * draws[left, 0], settings.pixels * draws[left, 1:]
-            best.offer(left, moved(batch.x[left], angle, shift))
-    return best.points
+    best, draws = BestSoFar(model, batch), batch.uniform("spatial", (settings.tries, 3))
+    for i in range(settings.tries):
+        if len(best):
+            angle, shift = settings.degrees * draws[:, i, 0], settings.pixels * draws[:, i, 1:]
+            best.offer(moved(best.batch.x, angle, shift))
+            (draws,) = best.narrow(draws)
+    return best.result()

@@ -15,7 +15,7 @@ def _models(context: AttackContext) -> tuple[Model, Model]:
     """The model to break, and its surrogate."""
     models = context.models
     if not models.checked_detector.differentiable:
-        return models.defense, next(iter(models.surrogates.values()), models.defense)
+        return models.defense, next((s for _, s in models.surrogates()), models.defense)
     detector = models.for_signs(context.threat)
     return detector if models.undefended else models.defense, detector
 
@@ -26,13 +26,12 @@ def _descent(context: AttackContext) -> Iterator[Attack]:
 
 def _both(context: AttackContext, batch: Batch, settings: object) -> Tensor:
     best = BestSoFar(_models(context)[0], batch)
-    for part in (APGD, W10):
-        if len(left := best.open):
-            best.offer(left, context.run(part, batch[left]))
-    if len(left := best.open):
-        moved = context.run(W10, batch[left].afresh())
-        best.offer(left, context.run(APGD, batch[left].around(moved)))
-    return best.points
+    for part in (APGD, W10, None):
+        if len(best):
+            some = best.batch if part else best.batch.around(context.run(W10, best.batch.afresh()))
+            best.offer(context.run(part or APGD, some))
+            best.narrow(now=True)
+    return best.result()
 
 
 APGD = Attack(

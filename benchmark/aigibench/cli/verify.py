@@ -10,7 +10,9 @@ def command(
     base: Annotated[
         str | None, Option(help="Check what changed since this git ref, as for a pull request.")
     ] = None,
-    sample: Annotated[int, Option(help="Images to attack afresh per run; 0 for none.")] = 32,
+    sample: Annotated[
+        int, Option(help="Images to attack for each column that sets no rank. With 0, none run.")
+    ] = 32,
     device: o.Device = "auto",
 ) -> None:
     """Check the rows in leaderboards/ against their records, the code and a fresh attack."""

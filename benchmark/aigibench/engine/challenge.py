@@ -18,7 +18,7 @@ from aigibench.engine.executor import Executor
 from aigibench.engine.inputs import Inputs
 from aigibench.errors import UserError, blaming
 from aigibench.results import totals
-from aigibench.results.schema import Row
+from aigibench.results.schema import Row, Run
 from aigibench.results.store import Store
 from aigibench.wrappers.batch import Batch
 
@@ -85,7 +85,11 @@ def score(
 def add(executor: Executor, challenge: Challenge, store: Store) -> None:
     """Store a row for each candidate, and keep those that beat `worst_case` as proof."""
     (name, candidates), stored = challenge, store.rows()
-    known = {r.position: r.pick for r in totals.derived(stored) if r.attack == WORST_CASE}
+    known = {
+        r.position: r.pick
+        for r in totals.derived(stored, store.existing())
+        if r.attack == WORST_CASE
+    }
 
     def point_of(position: int) -> np.ndarray:
         return read(candidates[position], executor.images.shapes[position])
@@ -97,9 +101,9 @@ def add(executor: Executor, challenge: Challenge, store: Store) -> None:
         store.add(rows)
 
 
-def summary(name: str, stored: list[Row]) -> dict[str, int]:
+def summary(name: str, stored: list[Row], run: Run) -> dict[str, int]:
     rows = [row for row in stored if row.attack == name]
-    without = totals.derived(row for row in stored if row.attack != name)
+    without = totals.derived((row for row in stored if row.attack != name), run)
     known = {row.position: row.pick for row in without if row.attack == BEST_KNOWN}
     inside = [row for row in rows if row.in_ball]
     wrong = [row for row in inside if row.correct < 0.5]

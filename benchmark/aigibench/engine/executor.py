@@ -1,6 +1,5 @@
 """Take one batch through one attack and the judge. This is the context that attacks are given."""
 
-import struct
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,8 +22,6 @@ from aigibench.threat_model import ThreatModel
 from aigibench.wrappers.batch import Batch, Loaded
 from aigibench.wrappers.checked import probe_size
 from aigibench.wrappers.models import Models
-
-_VERDICT = struct.Struct(f"<{len(judge.Verdict._fields)}d")
 
 
 class Executor:
@@ -53,7 +50,7 @@ class Executor:
         self.prices = Prices(detector.seconds_per_image, 3 * detector.seconds_per_image, answer)
         self._paces: dict[tuple[str, torch.Size], Pace] = {}
 
-    def settings(self, attack: Attack) -> Any:
+    def settings(self, attack: Attack | str) -> Any:
         return self.protocol.settings(attack)
 
     def bound(self, attack: Attack) -> ThreatModel | None:
@@ -89,8 +86,10 @@ class Executor:
         if attack.parts:
             return attack.run(self, batch, settings)
         on_detector = attack.knows == "detector"
-        if attack.needs == "gradient" and not (
-            self.models.checked_detector.differentiable if on_detector else self.models.surrogates
+        if (
+            attack.needs == "gradient"
+            and on_detector
+            and not self.models.checked_detector.differentiable
         ):
             return batch.x.clone()
         cache, scope = self.shared if self.shared and on_detector else (self.cache, "")
@@ -112,25 +111,36 @@ class Executor:
         batch.counts[batch.indices] += queries
         return points
 
-    def verdicts(self, batch: Batch, points: Tensor) -> list[judge.Verdict]:
-        """The judge's, once for each candidate."""
-        keys = keys_of("verdict", batch, points)
-        new = torch.tensor([i for i, key in enumerate(keys) if not self.cache.get(key)])
-        for part in self.pace("judge", batch, 3 * self.prices.answer).slices(new):
-            found = judge.score(self.models.defense, batch[part], points[part])
-            self.cache.put(
-                {keys[i]: _VERDICT.pack(*v) for i, v in zip(part.tolist(), found, strict=True)}
-            )
-        return [judge.Verdict(*_VERDICT.unpack(self.cache.get(key) or b"")) for key in keys]
+    def _logits(self, batch: Batch, points: Tensor, purpose: str) -> Tensor:
+        """The judge's, taken once for each candidate."""
+        purpose = purpose if self.models.random else "score"  # or else they are the same
+        keys = keys_of(purpose, batch, points)
+        kept = list(map(self.cache.get, keys))
+        new = torch.tensor([i for i, known in enumerate(kept) if not known])
+        for part in self.pace("judge", batch, self.prices.answer).slices(new):
+            some = batch[part]
+            labels = some.fake if purpose == "pick" and torch.equal(points[part], some.x) else None
+            found = judge.logits(self.models.defense, points[part], some.seeds, purpose, labels)
+            for i, row in zip(part.tolist(), found.cpu().numpy(), strict=True):
+                kept[i] = row.tobytes()
+            self.cache.put({keys[i]: kept[i] or b"" for i in part.tolist()})
+        joined = bytearray().join(filter(None, kept))
+        return torch.frombuffer(joined, dtype=torch.float64).view(len(batch), -1)
 
-    def picks(self, batch: Batch, points: Tensor) -> Tensor:
-        return torch.tensor([v.pick for v in self.verdicts(batch, points)], dtype=torch.float64)
+    def judged(self, batch: Batch, points: Tensor) -> tuple[Tensor, Tensor]:
+        found = self._logits(batch, points, "pick")
+        return judge.accuracy(found, batch), (batch.sign.cpu() * found.mean(1)).nan_to_num(0)
 
     def rows(self, name: str, batch: Batch, points: Tensor, bound: ThreatModel | None) -> list[Row]:
         """Check and score one candidate for each image, wherever they come from."""
         judge.check(batch.x, points, bound)
         sources = (batch.sources.get(index, name) for index in batch.indices.tolist())
-        each = batch.positions, sources, batch.queries.tolist(), self.verdicts(batch, points)
+        each = (
+            batch.positions,
+            sources,
+            batch.queries.tolist(),
+            judge.verdicts(self._logits, batch, points),
+        )
         return [
             Row(
                 position=position,
@@ -152,10 +162,9 @@ class Executor:
         """Then an image that it leaves unbroken was not really attacked."""
         if attack.needs != "gradient" or not self.threat.eps:
             return False
-        on_detector = attack.knows == "detector"
-        return not (
-            self.models.checked_detector.has_slope if on_detector else self.models.surrogates
-        )
+        if attack.knows == "detector":
+            return not self.models.checked_detector.has_slope
+        return self.models.opaque
 
     def score(self, attack: Attack, batch: Batch) -> tuple[list[Row], Tensor]:
         """The attack's row and candidate for each image. With a budget of 0, no attack runs."""
@@ -175,6 +184,10 @@ def start(evaluation: Evaluation) -> Iterator[Executor]:
     some = next(test.groups(range(min(PROBE_IMAGES, len(test))), probe_size))
     with entry.running(batcher.device, test.shapes[0], evaluation.images.validation) as calibration:
         models = Models(
-            entry, test.load(some).to(batcher.device), batcher, evaluation.protocol.draws
+            entry,
+            test.load(some).to(batcher.device),
+            batcher,
+            evaluation.protocol.draws,
+            evaluation.protocol.eps,
         )
         yield Executor(evaluation, models, calibration)

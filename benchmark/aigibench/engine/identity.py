@@ -37,6 +37,11 @@ def _digest(*parts: object) -> str:
     return content_id(repr(parts).encode())[:16]
 
 
+def key_of(model: str, defense: str, inputs: Inputs, entry: Entry, protocol: str, seed: int) -> str:
+    """From the hashes of the model, the defense and the protocol."""
+    return _digest(model, defense, inputs.test.digest, str(entry.preprocess), protocol, seed)
+
+
 def describe(
     entry: Entry,
     dataset: Dataset | None,
@@ -59,9 +64,7 @@ def describe(
         defense_hash = _digest(
             (defense_version, options) if defense_version else code[1], own, calibrated_on
         )
-    key = _digest(
-        model_hash, defense_hash, inputs.test.digest, str(entry.preprocess), protocol.digest, seed
-    )
+    key = key_of(model_hash, defense_hash, inputs, entry, protocol.digest, seed)
 
     ranked = protocols.load(protocols.RANKED)
     official = (

@@ -41,6 +41,7 @@ class Inputs(NamedTuple):
     reals: Callable[[int], Selection]  # up to so many real images, whatever `n` is
     left_out: dict[str, int]  # how many of the dataset's files are not tested, by the reason
     generators: str  # a digest of the test images' generators
+    ordered: pa.Table | None  # all that could be tested, unless they are tensors
 
 
 def choose(
@@ -55,7 +56,7 @@ def choose(
     def decoded(table: pa.Table, size: int) -> Selection:
         return select(table, min(size, len(table)), entry.preprocess, skip_broken)
 
-    validation, left_out, generators = None, Counter[str](), ""
+    ordered, validation, left_out, generators = None, None, Counter[str](), ""
     if entry.needs_calibration and isinstance(calibrate_on, Dataset):
         held_out = calibrate_on.for_calibration()
         validation = decoded(held_out, len(held_out))
@@ -93,7 +94,7 @@ def choose(
             )
     n = n or (len(test) if everything and extent == "all" else min(default_n, len(test)))
     n_clean = len(test) if everything else n
-    if isinstance(source, Dataset) and source.is_own:
+    if isinstance(source, Dataset) and source.is_own and ordered:
         left_out += Counter(
             {f"come after the first {n_clean}": len(ordered) - test.skipped - n_clean}
         )
@@ -103,7 +104,7 @@ def choose(
     ):
         for reason, count in left_out.items():
             log.warning("Left out: %d files that %s.", count, reason)
-    return Inputs(test, validation, n, n_clean, reals, dict(left_out), generators)
+    return Inputs(test, validation, n, n_clean, reals, dict(left_out), generators, ordered)
 
 
 _NO_REALS = "sdiff learns from real images, and this dataset has none. Try sdiff-vae."

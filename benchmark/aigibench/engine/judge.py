@@ -1,5 +1,6 @@
 """The one judge: it checks a candidate, and scores it on the real defense in float32."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,9 @@ from aigibench.errors import UserError
 from aigibench.threat_model import SLACK, ThreatModel
 from aigibench.wrappers.batch import Batch
 from aigibench.wrappers.margin import MarginModel, is_right
+
+# `logits` on the CPU for some points, from the draws of one purpose.
+Logits = Callable[[Batch, Tensor, str], Tensor]
 
 
 class IllegalCandidate(RuntimeError):
@@ -38,11 +42,15 @@ def check(x: Tensor, points: Tensor, bound: ThreatModel | None) -> None:
 
 
 def logits(
-    defense: MarginModel, points: Tensor, seeds: list[int], purpose: str = "score"
+    defense: MarginModel,
+    points: Tensor,
+    seeds: list[int],
+    purpose: str = "score",
+    fake: Tensor | None = None,
 ) -> Tensor:
     """`(N, draws)`. All candidates for an image meet the same draws."""
     before = randomness.snapshot()
-    found, _ = defense.logits(points, [randomness.derive(seed, purpose) for seed in seeds])
+    found = defense.scores(points, [randomness.derive(seed, purpose) for seed in seeds], fake)
     if not defense.checked.random and randomness.snapshot() != before:
         raise UserError(
             f"{defense.checked.who} draws random numbers for some images only. "
@@ -51,18 +59,18 @@ def logits(
     return found
 
 
-def score(defense: MarginModel, batch: Batch, points: Tensor) -> list[Verdict]:
-    def accuracy(found: Tensor, of: Batch) -> Tensor:
-        return is_right(found, of.fake[:, None]).double().mean(1)
+def accuracy(found: Tensor, batch: Batch) -> Tensor:
+    return is_right(found, batch.fake.cpu()[:, None]).double().mean(1)
 
-    scores = logits(defense, points, batch.seeds)
-    correct = pick = accuracy(scores, batch)
-    if defense.checked.random:
-        pick = accuracy(logits(defense, points, batch.seeds, "pick"), batch)
+
+def verdicts(logits_of: Logits, batch: Batch, points: Tensor) -> list[Verdict]:
+    scores = logits_of(batch, points, "score")
+    correct, pick = accuracy(scores, batch), accuracy(logits_of(batch, points, "pick"), batch)
     rounded, correct_8bit = (points * 255).round() / 255, correct.clone()
-    if (moved := (rounded - points).abs().amax((1, 2, 3)) > 5 * SLACK).any():
-        again = logits(defense, rounded[moved], batch[moved].seeds)
-        correct_8bit[moved] = accuracy(again, batch[moved])
+    if (moved := ((rounded - points).abs().amax((1, 2, 3)) > 5 * SLACK).cpu()).any():
+        correct_8bit[moved] = accuracy(
+            logits_of(batch[moved], rounded[moved], "score"), batch[moved]
+        )
     delta = (points - batch.x).flatten(1)
     values = correct, pick, correct_8bit, scores.mean(1), delta.abs().amax(1), delta.norm(dim=1)
-    return list(map(Verdict._make, torch.stack([v.double() for v in values], 1).tolist()))
+    return list(map(Verdict._make, torch.stack([v.double().cpu() for v in values], 1).tolist()))

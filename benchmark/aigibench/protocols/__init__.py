@@ -32,7 +32,9 @@ class Protocol(Settings):
     def threat(self) -> ThreatModel:
         return ThreatModel(self.eps)
 
-    def settings(self, attack: Attack) -> Any:
+    def settings(self, attack: Attack | str) -> Any:
+        if isinstance(attack, str):
+            return getattr(self, attack)
         return None if attack.settings is Settings else getattr(self, attack.table or attack.name)
 
     def as_json(self) -> str:
@@ -42,16 +44,24 @@ class Protocol(Settings):
     @property
     def digest(self) -> str:
         """Leaves out `n` and `attacks`: more of either extends a run, and changes no verdict."""
-        named = self.model_dump(exclude={"name", "description", "n", "attacks"}, exclude_unset=True)
-        return hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:16]
+        return digest_of(self.model_dump(exclude_unset=True))
+
+
+def digest_of(settings: dict[str, Any]) -> str:
+    named = {k: v for k, v in settings.items() if k not in ("name", "description", "n", "attacks")}
+    return hashlib.sha256(json.dumps(named, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @cache
 def _schema() -> type[Protocol]:
     tables: dict[str, Any] = {
-        attack.table or attack.name: (attack.settings, Field(default_factory=attack.settings))
+        table: (kind, Field(default_factory=kind))
         for attack in registry.ATTACKS.values()
-        if attack.settings is not Settings
+        for table, kind in {
+            attack.table or attack.name: attack.settings,
+            **attack.other_tables,
+        }.items()
+        if kind is not Settings
     }
     order = [key for key in read_toml(names.find("protocol", RANKED)) if key in tables]
     tables = {key: tables[key] for key in (*order, *tables)}

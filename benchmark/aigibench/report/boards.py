@@ -13,8 +13,9 @@ from aigibench.results.origin import PUBLIC
 from aigibench.threat_model import format_eps
 
 INTRO = Text(
-    "Accuracy in percent. Worst case counts an image only if every ranking attack fails on it, and "
-    "is the number that holds. Replayed attacks were crafted without knowing the defense."
+    "Accuracy in percent. Worst case counts an image only if every ranking attack fails on it. "
+    "Best known also counts every other attack and challenge within the budget, and sets the rank. "
+    "Replayed attacks were crafted without knowing the defense."
 )
 _TOP = 10
 
@@ -35,8 +36,7 @@ def _settings(e: BoardRow) -> Cell:
 def _worst_case(e: BoardRow) -> Cell:
     if e["worst_case"] is None:
         return score(None)
-    known = f", best known {percent(e['best_known'])}" * (e["best_known"] < e["worst_case"])
-    return score(e["worst_case"], f"({span(e['low'], e['high'])}){known}", strong=True)
+    return score(e["worst_case"], f"({span(e['low'], e['high'])})")
 
 
 def _attack(e: BoardRow, name: str) -> Cell:
@@ -63,6 +63,11 @@ class Board:
     def ranked(self) -> list[BoardRow]:
         return [e for e in self.entries if e["rank"]]
 
+    def by_version(self) -> Iterator[tuple[int, list[BoardRow]]]:
+        """The ranked entries. Figures of different versions of the protocol do not compete."""
+        for version, group in groupby(self.ranked, lambda e: e["protocol_version"]):
+            yield version, list(group)
+
     def _who(self, e: BoardRow) -> list[Cell]:
         own = "(yours)" if self.mixed and not e["published"] else ""
         return [Cell(e["model"], link=e["page"], aside=own), Cell(e["defense"])]
@@ -81,12 +86,21 @@ class Board:
     def standings(self, entries: list[BoardRow]) -> Table:
         """With the constant guess in its place."""
         ranked = bool(entries[0]["rank"])
-        headers = ["#" if ranked else "settings", "model", "defense", "worst case (95% CI)"]
-        headers += ["real / fake", "clean", "ms", "weights", "flags", *["run"] * self.with_ids]
+        headers = ["#" if ranked else "settings", "model", "defense", "best known"]
+        headers += [
+            "worst case (95% CI)",
+            "real / fake",
+            "clean",
+            "ms",
+            "weights",
+            "flags",
+            *["run"] * self.with_ids,
+        ]
         rows = [
             [
                 Cell(str(e["rank"]), e["rank"]) if ranked else _settings(e),
                 *self._who(e),
+                score(e["best_known"], strong=True),
                 _worst_case(e),
                 Cell(f"{percent(e['real'])} / {percent(e['fake'])}", e["real"]),
                 score(e["clean"]),
@@ -94,8 +108,15 @@ class Board:
             ]
             for e in entries
         ]
-        guess = [Cell(""), Cell("constant guess"), Cell(""), score(0.5), Cell(""), score(0.5)]
-        place = sum((e["worst_case"] or 0) > 0.5 for e in entries)
+        guess = [
+            Cell(""),
+            Cell("constant guess"),
+            Cell(""),
+            *[score(0.5)] * 2,
+            Cell(""),
+            score(0.5),
+        ]
+        place = sum((e["best_known"] or 0) > 0.5 for e in entries)
         rows.insert(place, guess + [Cell("")] * (len(headers) - len(guess)))
         return Table(headers, rows, place)
 
@@ -140,9 +161,9 @@ class Board:
                 yield Plot(across, note, points)
 
     def tables(self) -> Iterator[Block]:
-        if self.ranked:
-            yield Heading("Ranked")
-            yield from self._section(self.ranked)
+        for version, entries in self.by_version():
+            yield Heading(f"Ranked under version {version}")
+            yield from self._section(entries)
         if others := [e for e in self.entries if not e["rank"]]:
             yield Heading("Not ranked")
             yield Text("Fewer images, other settings, or no worst case.")
@@ -182,6 +203,8 @@ def index(boards: list[Board], others: list[Page]) -> Page:
     ]
     rows += [[Cell(page.title, link=page.path), Cell(""), Cell("")] for page in others]
     blocks: list[Block] = [INTRO, Table(["board", "ranked", "entries"], rows)]
-    for board in (board for board in boards if board.ranked):
-        blocks += [Heading(f"The top of {board.title}"), board.standings(board.ranked[:_TOP])]
+    for board in boards:
+        for version, entries in board.by_version():
+            blocks.append(Heading(f"The top of {board.title}, version {version}"))
+            blocks.append(board.standings(entries[:_TOP]))
     return Page(INDEX, "Leaderboards", blocks)

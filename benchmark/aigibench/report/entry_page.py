@@ -74,7 +74,7 @@ def _repeating(e: BoardRow) -> Iterator[Block]:
 
 
 def page(e: BoardRow, board: Board) -> Page:
-    place = f"Rank {e['rank']}" if e["rank"] else "Not ranked"
+    place = f"Rank {e['rank']} of version {e['protocol_version']}" if e["rank"] else "Not ranked"
     blocks: list[Block] = [Text(f"{place} on {board.title}. Accuracy in percent."), _numbers(e)]
     blocks += [Text(f"Flag {flag}: {EXPLANATIONS.get(flag, '')}") for flag in e["flags"]]
     blocks += [*_repeating(e)] if e["command"] else []

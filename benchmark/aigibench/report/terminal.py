@@ -71,15 +71,15 @@ def _notes(result: Result) -> list[str]:
             f"On all {total.n} images, clean accuracy is {percent(total.accuracy)}% "
             f"(real {percent(total.real)}, fake {percent(total.fake)}). -n sets the attacked ones."
         )
-    if result.unattacked:
+    if unattacked := [
+        a for a in result.unattacked if a != WORST_CASE or "blind" not in result.flags
+    ]:
         notes.append(
-            f"No number for {', '.join(result.unattacked)}: the model gives these attacks no "
+            f"No number for {', '.join(unattacked)}: the model gives these attacks no "
             "gradient to follow, so the images that they left prove nothing."
         )
     if WORST_CASE not in (*accuracy, *result.unattacked):
-        notes.append(
-            "No worst_case: it needs pgd, adapt1, aa and adaptive, or --attacks worst_case."
-        )
+        notes.append("No worst_case: it needs pgd and adaptive, or --attacks worst_case.")
     elif (
         WORST_CASE in accuracy
         and replayed

@@ -67,7 +67,7 @@ def compare(a: str, b: str, results: str | Path = files.RESULTS) -> Comparison:
     verdicts = []
     for store, run in zip(stores, runs, strict=True):
         rows, sizes = store.rows(), {t.attack: t.n for t in run.totals}
-        whole = (r for r in rows + totals.derived(rows) if r.position < sizes.get(r.attack, 0))
+        whole = (r for r in rows + totals.derived(rows, run) if r.position < sizes.get(r.attack, 0))
         verdicts.append({(row.attack, row.image_id): row.correct for row in whole})
     if not (shared := sorted(verdicts[0].keys() & verdicts[1].keys())):
         raise UserError(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aigibench.columns import ADAPTIVE, CLEAN, REPLAYED
+from aigibench.results.ranking import NO_GRADIENT
 from aigibench.results.schema import Row, Total
 
 EXPLANATIONS = {
@@ -18,12 +19,14 @@ EXPLANATIONS = {
     "batch-dependent": "An image's answer depends on its batch, so the run was refused.",
     "stateful": "Its answers depend on earlier calls, so the run was refused.",
     "collapsed": "It gives one answer to nearly every clean image, which scores 50% for free.",
-    "black-box-beats-white-box": "Square broke images that the gradient attacks missed, so a "
-    "tailored attack may break more.",
+    "black-box-beats-white-box": "Searches without gradients broke images that the others missed, "
+    "so a tailored attack may break more.",
     "transfer-beats-white-box": "The bare detector's gradient attacks it better than its own does.",
-    "not-converged": "Twice the steps broke a surviving image, so worst_case may be too high.",
+    "not-converged": "A longer search broke a surviving image, so worst_case may be too high.",
     "unbounded-attack-fails": "An image survived with no limit on the change, so the answer is "
     "constant or the attacks are blind.",
+    "blind": "The attacks cannot see how this defense answers, so it has no worst case or rank. "
+    "A `surrogate` method would give them a gradient to follow.",
     "replayed-above-clean": "A replayed attack raised accuracy, so it says nothing of robustness.",
     "below-chance": "Clean accuracy is far below chance, so the classes may be swapped. Check "
     "--fake-class and the dataset's labels.",
@@ -43,7 +46,7 @@ OF_ROWS = {
 }
 OF_PREFIX = OF_ROWS | {"format-predicts-label", "unbalanced"}
 # The trials run once, so what they found is kept.
-OF_TRIALS = {"transfer-beats-white-box", "not-converged", "unbounded-attack-fails"}
+OF_TRIALS = {"transfer-beats-white-box", "not-converged", "unbounded-attack-fails", "blind"}
 
 
 def is_collapsed(real_accuracy: float, fake_accuracy: float) -> bool:
@@ -66,11 +69,25 @@ def of_images(images: Sequence[Any], file_formats: Sequence[str]) -> set[str]:
     return found | {"format-predicts-label"} if shared <= 0.2 else found
 
 
+def _by_black_box(attacked: Sequence[Row]) -> int:
+    return sum(row.source.startswith(("square", "labels")) and row.pick == 0 for row in attacked)
+
+
+def needed_black_box(rows: Sequence[Row]) -> bool:
+    """Whether searches without gradients broke a fifth of what the gradients had left, and many
+    images remain. Those searches are weak, so the remainder then says little."""
+    attacked = [row for row in rows if row.attack == ADAPTIVE]
+    broken, left = _by_black_box(attacked), sum(row.pick > 0.5 for row in attacked)
+    images = len({row.position for row in rows})
+    return broken >= max(3, left / 4) and left > 0.02 * images
+
+
 def of_results(totals: Sequence[Total], rows: Sequence[Row]) -> set[str]:
     found = set()
     attacked = [row for row in rows if row.attack == ADAPTIVE]
-    by_square = [row for row in attacked if row.source.startswith("square") and row.pick == 0]
-    if len(by_square) > 0.002 * len(attacked):  # AutoAttack's own threshold
+    if any(row.source == NO_GRADIENT for row in attacked):
+        found.add("blind")
+    if _by_black_box(attacked) > 0.002 * len(attacked):  # AutoAttack's own threshold
         found.add("black-box-beats-white-box")
     for clean in (total for total in totals if total.attack == CLEAN):
         if clean.real is None or clean.fake is None:

@@ -1,10 +1,11 @@
--- The user's runs and the published ones together. Only the current `standard` protocol ranks.
+-- The user's runs and the published ones together. Each version of `standard` ranks its own.
 
 CREATE VIEW all_entries AS
 SELECT
     *,
     (protocol_settings ->> 'version')::INTEGER AS protocol_version,
-    official AND protocol_version = getvariable('ranked_version') AS ranked
+    official AS ranked,
+    min(scores['best_known']) OVER (PARTITION BY run_id, n) AS lowest_known
 FROM (
     SELECT *, false AS published FROM main.entries
     UNION ALL
@@ -33,7 +34,7 @@ CREATE VIEW leaderboard AS
 SELECT
     CASE WHEN ranked THEN 1 + count(DISTINCT run_id) OVER (
         PARTITION BY ranked, dataset, images_hash, protocol_hash
-        ORDER BY round(scores['worst_case'], 9) DESC, round(scores['clean'], 9) DESC
+        ORDER BY round(lowest_known, 9) DESC, round(scores['clean'], 9) DESC
         RANGE UNBOUNDED PRECEDING EXCLUDE GROUP
     ) END AS rank,
     labels.model, labels.defense, dataset, protocol, eps, seed, n,
@@ -45,5 +46,5 @@ SELECT
     inference_ms, flags, weights, published, run_id, protocol_hash, protocol_version
 FROM all_entries JOIN labels USING (run_id, published)
 ORDER BY
-    dataset, protocol, rank NULLS LAST, worst_case DESC NULLS LAST, apgd_w10 DESC NULLS LAST,
-    clean DESC, labels.model, labels.defense, run_id, published;
+    dataset, protocol, ranked DESC, protocol_version DESC, rank, best_known DESC NULLS LAST,
+    apgd_w10 DESC NULLS LAST, clean DESC, labels.model, labels.defense, run_id, published;

@@ -1,9 +1,10 @@
 """The rule behind `worst_case`: an image counts only if every ranking attack fails on it."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from aigibench.columns import RANKING, WORST_CASE
-from aigibench.results.schema import Row
+from aigibench.columns import ADAPTIVE, RANKING, WORST_CASE
+from aigibench.results.schema import Row, Run
 
 # The `source` of a row that its attack could not really try, which so proves nothing.
 NO_GRADIENT = "no gradient"
@@ -38,9 +39,14 @@ def steps(
             yield attack, indices
 
 
-def worst_case(known: Known) -> Row | None:
+def attacks_of(run: Run) -> tuple[str, ...]:
+    """Before `adaptive` had a table of its own, two more attacks counted."""
+    return RANKING if ADAPTIVE in json.loads(run.protocol_settings) else (*RANKING, "adapt1", "aa")
+
+
+def worst_case(known: Known, attacks: Sequence[str] = RANKING) -> Row | None:
     """The row that decides, or None while the image is neither broken nor fully attacked."""
-    rows = [known[name] for name in RANKING if name in known]
+    rows = [known[name] for name in attacks if name in known]
     worst = min(rows, key=lambda row: row.pick, default=None)
-    complete = len(rows) == len(RANKING) and known[RANKING[1]].source != NO_GRADIENT
+    complete = len(rows) == len(attacks) and known[ADAPTIVE].source != NO_GRADIENT
     return worst if worst and (worst.pick == 0 or complete) else None

@@ -9,8 +9,8 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from aigibench import columns, files, names
-from aigibench.errors import UserError, blaming, read_toml
+from aigibench import columns, files
+from aigibench.errors import UserError, blaming
 from aigibench.results import damage, identity, origin, store
 from aigibench.results.schema import FORMAT, IMAGES, RUNS
 
@@ -99,8 +99,6 @@ def _connect(
     for kind in {path.parent.name for path in analyses}:
         tables = [path for path in analyses if path.parent.name == kind]
         _parquet(db, tables, union_by_name=True).create_view(f"analysis_{kind}")
-    version = read_toml(names.find("protocol", "standard"))["version"]
-    db.execute("SET VARIABLE ranked_version = ?", [version])
     db.execute(_statements("leaderboard.sql").replace("$attacks", _attack_columns()))
     return db
 

@@ -129,7 +129,7 @@ class Store:
         if needed - {(total.attack, total.n) for total in old.totals}:
             return None
         rows = self.rows()  # a file of them may have been deleted since
-        everything = rows + (derived := totals.derived(rows))
+        everything = rows + (derived := totals.derived(rows, old))
         found = (t for n in set(sizes.values()) for t in totals.totals(everything, range(n)))
         if needed - {(t.attack, t.n) for t in found} or (derived and not self.derived()):
             return None
@@ -196,7 +196,7 @@ class Store:
                     dataset=old.dataset, protocol=old.protocol, official_n=old.official_n
                 )
             run = run._replace(flags=sorted({*run.flags, *flags.OF_TRIALS.intersection(old.flags)}))
-            everything = rows + (derived := totals.derived(rows))
+            everything = rows + (derived := totals.derived(rows, run))
             sizes = {*new_sizes, *(total.n for total in old.totals)}
             if run.official_n:
                 sizes.add(run.official_n)

@@ -7,7 +7,7 @@ from statistics import fmean, median
 
 from aigibench.columns import BEST_KNOWN, CLEAN, WORST_CASE, ordered
 from aigibench.results import ranking
-from aigibench.results.schema import Row, Total
+from aigibench.results.schema import Row, Run, Total
 
 _Z = 1.959964
 
@@ -20,14 +20,17 @@ def interval(accuracy: float, n: int) -> tuple[float, float]:
     return max(0.0, min(low, accuracy)), min(1.0, max(high, accuracy))
 
 
-def derived(rows: Iterable[Row]) -> list[Row]:
-    """The `worst_case` and `best_known` rows of each image that is broken or fully attacked."""
+def derived(rows: Iterable[Row], run: Run) -> list[Row]:
+    """The `worst_case` and `best_known` rows of each image that is broken or fully attacked. A run
+    whose attacks are blind has none."""
+    if "blind" in run.flags:
+        return []
     by_image: dict[int, dict[str, Row]] = defaultdict(dict)
     for row in rows:
         by_image[row.position][row.attack] = row
-    found = []
+    found, attacks = [], ranking.attacks_of(run)
     for columns in by_image.values():
-        if worst := ranking.worst_case(columns):
+        if worst := ranking.worst_case(columns, attacks):
             others = [row for _, row in sorted(columns.items()) if row.in_ball]
             known = min([worst, *others], key=lambda row: row.pick)
             for name, row in ((WORST_CASE, worst), (BEST_KNOWN, known)):

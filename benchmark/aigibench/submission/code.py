@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from aigibench import names
 from aigibench.columns import CLEAN
 from aigibench.engine.executor import Executor
+from aigibench.engine.identity import key_of
 from aigibench.engine.prepare import Evaluation
 from aigibench.entries import factories
 from aigibench.results.identity import Identity
@@ -44,9 +45,10 @@ def before_running(run: Run, known: Identity, evaluation: Evaluation) -> Iterato
     else:
         keys = "model", "defense", "dataset", "protocol", "preprocess", "seed", "official_n"
         pairs = [(key, getattr(run, key), getattr(evaluation.run, key)) for key in keys]
-        pairs += zip(
-            ("detector", "defense", "", "key"), known[:4], evaluation.identity, strict=False
-        )
+        pairs += zip(("detector", "defense"), known, evaluation.identity, strict=False)
+        hashes, inputs = (evaluation.run.model_hash, evaluation.run.defense_hash), evaluation.images
+        key = key_of(*hashes, inputs, evaluation.entry, run.protocol_hash, run.seed)
+        pairs.append(("key", known.key, key))
         yield from (
             f"Edited run: its {key} is {old!r}, not {new!r}."
             for key, old, new in pairs

@@ -34,14 +34,29 @@ def _files(store: Store) -> Iterator[str]:
             yield f"Wrong schema: {path.name} has empty values."
 
 
+def superseded(run: Run) -> str | None:
+    """Whether its protocol now has a later version."""
+    version, now = (
+        json.loads(run.protocol_settings)["version"],
+        protocols.load(run.protocol).version,
+    )
+    return (
+        f"it ran version {version} of {run.protocol}, which is now at {now}"
+        if version < now
+        else None
+    )
+
+
 def _protocol(run: Run) -> Iterator[str]:
     if run.protocol not in names.available("protocol"):
         yield f"Changed protocol: {run.protocol} is not one of the released protocols."
         return
     released = protocols.load(run.protocol)
     stored, expected = json.loads(run.protocol_settings), json.loads(released.as_json())
+    if superseded(run):  # its own settings are all that is left of that version
+        expected = stored
     changed = [key for key in expected if stored.get(key) != expected[key] and key != "description"]
-    if changed or (run.protocol_hash, run.eps) != (released.digest, released.eps):
+    if changed or (run.protocol_hash, run.eps) != (protocols.digest_of(expected), released.eps):
         where = ", ".join(changed or ["its hash"])
         yield f"Changed protocol: it differs from {run.protocol} in {where}."
     ranked = (run.protocol, run.seed) == (protocols.RANKED, 0)
@@ -94,7 +109,7 @@ def _rows(run: Run, rows: list[Row]) -> Iterator[str]:
 
 
 def _totals(run: Run, rows: list[Row], store: Store) -> Iterator[str]:
-    derived = totals.derived(rows)
+    derived = totals.derived(rows, run)
     found = {
         (t.n, t.attack): t
         for n in {t.n for t in run.totals}

@@ -1,8 +1,9 @@
-"""Attack a sample of a stored run's images afresh, and compare."""
+"""Attack a stored run's survivors afresh, and a sample for each other column, and compare."""
 
+import math
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -21,36 +22,36 @@ from aigibench.results.store import Store
 _DRAW = random.SystemRandom()
 # Other hardware rounds differently, which can change this share of verdicts.
 _ROUNDING = 0.005
+_LUCK = 4  # standard errors, for a random defense's shares of right draws
 
 
-def _gaps(
-    executor: Executor, positions: list[int], column: str, stored: dict[int, float]
-) -> list[float]:
-    """How far each stored verdict is above a fresh one."""
+def afresh(executor: Executor, positions: Sequence[int], column: str) -> list[Row]:
+    """The row that decides this column, for each image."""
     known: dict[int, dict[str, Row]] = defaultdict(dict)
     for batch in executor.batches(positions):
         for name, indices in ranking.steps(column, batch.positions, known, set(positions)):
             for row in executor.score(registry.get(name), batch[torch.tensor(indices)])[0]:
                 known[row.position][name] = row
     fresh = (ranking.worst_case(k) if column == WORST_CASE else k[column] for k in known.values())
-    return [stored[row.position] - row.correct for row in fresh if row]
+    return list(filter(None, fresh))
 
 
-def _survivors(
-    executor: Executor, column: str, stored: dict[int, float], step: int
-) -> Iterator[str]:
-    """One image that falls is no proof of a false total, so then the others are tried too."""
+def _gaps(
+    executor: Executor, positions: list[int], column: str, stored: dict[int, float]
+) -> list[float]:
+    """How far each stored verdict is above a fresh one."""
+    return [stored[row.position] - row.correct for row in afresh(executor, positions, column)]
+
+
+def _survivors(executor: Executor, column: str, stored: dict[int, float]) -> Iterator[str]:
     claimed = [position for position, right in stored.items() if right]
-    _DRAW.shuffle(claimed)
-    fell, allowed = 0, _ROUNDING * len(claimed)
-    for start in range(0, len(claimed), step):
-        fell += sum(
-            gap >= 0.5 for gap in _gaps(executor, claimed[start : start + step], column, stored)
-        )
-        if not 0 < fell <= allowed:
-            break
-    if fell > allowed:
+    gaps, allowed = _gaps(executor, claimed, column, stored), _ROUNDING * len(stored)
+    if len(gaps) < len(claimed):
+        yield f"Edited verdicts: the attacks are blind on images that count for {column}."
+    elif (fell := sum(gap >= 0.5 for gap in gaps)) > allowed:
         yield f"Edited verdicts: {fell} images that count for {column} fall when run afresh."
+    elif sum(gaps) > allowed + _LUCK * math.hypot(*gaps):
+        yield f"Edited verdicts: the images that count for {column} do worse when run afresh."
 
 
 def _in_bulk(
@@ -78,18 +79,16 @@ def _challenges(executor: Executor, derived: list[Row], store: Store) -> Iterato
 
 def attack(run: Run, executor: Executor, store: Store, sample: int) -> Iterator[str]:
     rows = store.rows()
-    derived = totals.derived(rows)
+    derived = totals.derived(rows, run)
     stored: dict[str, dict[int, float]] = defaultdict(dict)
     for row in rows + derived:
         stored[row.attack][row.position] = row.correct
 
-    if (is_random := executor.models.random) != ("random" in run.flags):
+    if executor.models.random != ("random" in run.flags):
         yield "Edited flags: the run is wrong about whether the defense is random."
         return
-    yield from _survivors(
-        executor, CLEAN, stored[CLEAN], sample if is_random else len(stored[CLEAN])
-    )
-    yield from _survivors(executor, WORST_CASE, stored[WORST_CASE], sample)
+    for column in (CLEAN, WORST_CASE):
+        yield from _survivors(executor, column, stored[column])
     for column in columns.ordered(total.attack for total in run.totals):
         if column != CLEAN and column in registry.ATTACKS and not registry.get(column).set_up:
             yield from _in_bulk(executor, column, stored[column], sample)

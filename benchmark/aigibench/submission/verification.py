@@ -16,7 +16,7 @@ from aigibench.report import markdown
 from aigibench.results import identity, lookup, origin
 from aigibench.results.identity import Identity
 from aigibench.results.store import Store, run_files
-from aigibench.submission import code, generated, records, replay
+from aigibench.submission import code, fresh_images, generated, records, replay
 from aigibench.submission.changes import Changes
 
 NO_PROBES = (
@@ -89,6 +89,11 @@ def _check(store: Store, sample: int, device: str | None, strict: bool) -> tuple
     if later := code.superseded(known):
         return [f"Changed code: {later}. Run it again."] * strict, f"records only: {later}"
 
+    if older := records.superseded(run):
+        if strict:
+            return [f"Changed protocol: {older}. Run it again."], ""
+        sample = 0
+
     evaluation = _loaded(came_from, known, rows[-1].position + 1, device)
     if isinstance(evaluation, str):
         if public and sample:
@@ -109,12 +114,13 @@ def _check(store: Store, sample: int, device: str | None, strict: bool) -> tuple
         faults = list(code.running(known, rows, executor))
         if sample and not faults:
             faults = list(replay.attack(run, executor, store, sample))
+        if sample and not faults:
+            faults = list(fresh_images.faults(run, evaluation, executor, sample))
     if strict and known.generated and not faults:
         faults = _on_generated_weights(known, came_from)
-    return (
-        faults,
-        f"records, code and a fresh attack on {sample} images" if sample else "records and code",
-    )
+    if sample:
+        return faults, "records, code, and a fresh attack on every survivor"
+    return faults, "records and code" + (f": {older}" if older else "")
 
 
 def of_run(store: Store, sample: int, device: str | None, strict: bool) -> Finding:

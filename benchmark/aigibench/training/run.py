@@ -56,7 +56,7 @@ def train(
     planned = plan(model, dataset, defense, **settings)
     source, training, held_out, initial, recipe = planned
 
-    with seeded(recipe.seed), bars(progress) as shown:
+    with devices.current(target), seeded(recipe.seed), bars(progress) as shown:
         detector, rule = initial.detector, initial.blueprint.preprocess
         name = planned.name(defense, tag)
         weights = initial.folder / f"{name}.safetensors"

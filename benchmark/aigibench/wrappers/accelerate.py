@@ -95,7 +95,7 @@ class MixedPrecision:
     def scale(self) -> float:
         return self.exact.scale
 
-    def margin(self, points: Tensor, batch: Batch, early_exit: bool = False) -> Tensor:
+    def margin(self, points: Tensor, batch: Batch) -> Tensor:
         return self.exact.margin(points, batch)
 
     def gradient(self, points: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -1,9 +1,15 @@
 """Differentiable guesses at what a defense did to `x` before its network was given `seen`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
+
+from aigibench import randomness
+
+_BITS = 40
 
 Approximation = Callable[[Tensor, Tensor], Tensor]
 
@@ -11,21 +17,58 @@ Approximation = Callable[[Tensor, Tensor], Tensor]
 def aligned(x: Tensor, seen: Tensor) -> Tensor:
     """Each image in the size, mirroring, quarter turn and colour order most like `seen`."""
     x = nn.functional.interpolate(x, seen.shape[2:], mode="bilinear")
+    if (channels := seen.shape[1]) != 3:  # grey, or several views of the image
+        x = (
+            x.repeat(1, channels // 3, 1, 1)
+            if channels % 3 == 0
+            else x.mean(1, keepdim=True).expand(-1, channels, -1, -1)
+        )
     turned = [x, x.mT] if x.shape[2] == x.shape[3] else [x]
     flips: tuple[list[int], ...] = ([], [3], [2], [2, 3], [1], [1, 3], [1, 2], [1, 2, 3])
-    views = [(image, axes) for image in turned for axes in flips]
+    views = torch.stack([image.flip(axes) for image in turned for axes in flips])
     with torch.no_grad():
         centred = seen[: len(x)] - seen[: len(x)].mean((2, 3), keepdim=True)
-        likeness = torch.stack(
-            [(image.flip(axes) * centred).sum((1, 2, 3)) for image, axes in views]
-        )
+        likeness = (views * centred).sum((2, 3, 4))
         likeness[0] *= 1.001  # a symmetric image stays as it is
-        choice = likeness.abs().argmax(0)
-    aligned = torch.zeros_like(x)
-    for i in choice.unique().tolist():
-        sign = ((choice == i) * torch.where(likeness[i] < 0, -1, 1)).view(-1, 1, 1, 1)
-        aligned = aligned + sign * views[i][0].flip(views[i][1])
-    return aligned
+        choice, each = likeness.abs().argmax(0), torch.arange(len(x), device=x.device)
+        sign = torch.where(likeness[choice, each] < 0, -1, 1)
+    return sign.view(-1, 1, 1, 1) * views[choice, each]
+
+
+@dataclass(frozen=True)
+class Traced:
+    """Each value of `seen` as one value of `x`, which may lie anywhere in the image."""
+
+    places: Tensor
+    signs: Tensor  # 0 where none was found
+
+    def __call__(self, x: Tensor, seen: Tensor) -> Tensor:
+        if x.shape[1:].numel() <= self.last or seen[0].numel() != len(self.places):
+            return aligned(x, seen)
+        return (x.flatten(1)[:, self.places] * self.signs).view(len(x), *seen.shape[1:])
+
+    @cached_property
+    def last(self) -> int:
+        return int(self.places.max())
+
+
+def traced(inputs_for: Callable[[Tensor], Tensor], like: Tensor) -> Traced | None:
+    """Find a fixed rearrangement, however it is coded.
+
+    Over many images of two shades, each value takes a sequence of its own, by which it is known
+    wherever it turns up.
+    """
+    bits = torch.randint(2, (_BITS, *like.shape[1:]), generator=randomness.generator("traced"))
+    bits[0], bits[1] = 0, 1
+    seen = inputs_for(0.25 + bits.to(like) / 2).flatten(1).cpu()
+    signs = (seen[1] - seen[0]).sign()
+    weights = 2 ** torch.arange(_BITS)[:, None]
+    codes, order = (bits.flatten(1) * weights).sum(0).sort()
+    heard = ((signs * (seen - seen[:2].mean(0)) > 0) * weights).sum(0)
+    nearest = torch.searchsorted(codes, heard).clamp_max(len(codes) - 1)
+    if (found := codes[nearest] == heard).float().mean() < 0.4:
+        return None
+    return Traced(order[nearest].to(like.device), (signs * found).to(like))
 
 
 def local(x: Tensor, seen: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,8 +19,7 @@ class Model(Protocol):
     def scale(self) -> float:
         """The size of a typical margin."""
 
-    def margin(self, points: Tensor, batch: "Batch", early_exit: bool = False) -> Tensor:
-        """With `early_exit`, a margin above 0 may be given as infinity if that is quicker."""
+    def margin(self, points: Tensor, batch: "Batch") -> Tensor: ...
 
     def gradient(self, points: Tensor, batch: "Batch") -> tuple[Tensor, Tensor]:
         """The margin and its gradient."""
@@ -90,9 +90,10 @@ class Batch:
     def queries(self) -> Tensor:
         return self.counts[self.indices]
 
-    def count(self, queries: int) -> None:
-        self.counts.numpy()[self.indices.numpy()] += queries  # a tenth of torch's overhead
-        self.on_query(len(self))
+    def count(self, queries: int | Tensor) -> None:
+        """One call's draws for every image, or else each image's own number of calls."""
+        self.counts.numpy()[self.indices.numpy()] += np.asarray(queries)  # quicker than torch
+        self.on_query(len(self) if isinstance(queries, int) else int(queries.sum()))
 
     def credit(self, source: str) -> None:
         """Name what found these images' candidates, if that is not simply the attack."""

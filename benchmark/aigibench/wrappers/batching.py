@@ -24,7 +24,7 @@ class MicroBatcher:
 
     def planned(self, shape: Shape) -> int:
         """What fits a CPU's cache, or keeps a GPU busy."""
-        most, pixels = (1024, 2**21) if self.device.type == "cuda" else (128, 2**17)
+        most, pixels = (128, 2**17) if self.device.type == "cpu" else (1024, 2**22)
         return self.fixed or max(1, min(most, pixels // (shape[-2] * shape[-1])))
 
     def attempts(self, shape: Shape) -> Iterator[AbstractContextManager[slice]]:

@@ -6,9 +6,9 @@ attack which way to go, whatever happens to the image before them or to their lo
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,16 +17,24 @@ from torch.overrides import TorchFunctionMode
 
 from aigibench.adapter import classes, outputs
 from aigibench.adapter.module import Adapter
-from aigibench.wrappers.backward_approximations import Approximation, aligned
+from aigibench.wrappers.backward_approximations import Approximation, Traced, aligned
 from aigibench.wrappers.checked import CheckedModule
 
 Call = tuple[nn.Module, Tensor, Tensor]  # a classifier, its input and its logits
 
 
+_MOST_CHANNELS = 12
+
+
+class Reading(NamedTuple):
+    sign: int  # -1 if the classifier says the opposite of the adapter that is around it
+    scale: float  # of its logits, so that each member of an ensemble counts alike
+
+
 def _logits(inputs: tuple[Any, ...], output: Any) -> Tensor | None:
-    """If this call took RGB images and gave a logit for each."""
+    """If this call took images, or a few stacked views of them, and gave a logit for each."""
     x = inputs[0] if inputs else None
-    if not (isinstance(x, Tensor) and x.ndim == 4 and x.shape[1] == 3):
+    if not (isinstance(x, Tensor) and x.ndim == 4 and x.shape[1] <= _MOST_CHANNELS):
         return None
     narrow = [t for t in outputs.candidates(output, len(x)).values() if t.shape[1] <= 2]
     return (
@@ -36,24 +44,22 @@ def _logits(inputs: tuple[Any, ...], output: Any) -> Tensor | None:
     )
 
 
-def inner_classifiers(defense: CheckedModule) -> dict[nn.Module, int]:
-    """The innermost modules that map images to logits, wherever the defense keeps them.
-
-    Each has a sign, which is -1 if it always says the opposite of the adapter that is around it.
-    """
+def inner_classifiers(defense: CheckedModule) -> dict[nn.Module, Reading]:
+    """The innermost modules that map images to logits, wherever the defense keeps them."""
     found: list[tuple[nn.Module, Tensor]] = []
     entered: list[int] = []
     signs: dict[nn.Module, int] = {}
+    side = min(defense.probe.shape[2:])
 
     def leave(module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
         first, logits = entered.pop(), _logits(inputs, output)
-        if logits is None or isinstance(module, torch.jit.ScriptModule):  # which takes no hook
+        if logits is None or not (inputs[0].shape[1] == 3 or min(inputs[0].shape[2:]) >= side):
             return
         if isinstance(module, Adapter):  # it reads its own network best
             found[first:] = [call for call in found[first:] if call[0] is not module.network]
             reverses = module.form.mask and module.form.mask[0] != (len(module.form.mask) == 1)
             for inner, theirs in found[first:] if reverses else ():
-                signs[inner] = -1 if (theirs.sum() > 0) != (logits.sum() > 0) else 1
+                signs[inner] = -1 if (theirs[0] > 0) != (logits[0] > 0) else 1
         if len(found) == first:
             found.append((module, logits))
 
@@ -62,8 +68,16 @@ def inner_classifiers(defense: CheckedModule) -> dict[nn.Module, int]:
         every_module.register_module_forward_hook(leave),
         torch.no_grad(),
     ):
-        defense.module(defense.pair[:1])
-    return {module: signs.get(module, 1) for module, _ in found if module is not defense.module}
+        defense.module(defense.probe[:4])
+    sizes = {
+        module: max(logits.abs().mean().item(), 1e-30)
+        for module, logits in found
+        if module is not defense.module
+    }
+    return {
+        module: Reading(signs.get(module, 1), size / max(sizes.values()))
+        for module, size in sizes.items()
+    }
 
 
 class _Unsquashed(TorchFunctionMode):
@@ -89,7 +103,7 @@ class BPDA:
     """
 
     defense: nn.Module
-    classifiers: dict[nn.Module, int]
+    classifiers: dict[nn.Module, Reading]
     approximation: Approximation | None
     last: bool = False
 
@@ -100,17 +114,19 @@ class BPDA:
 
         def hear(module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
             seen = given.pop()
-            if (logits := _logits(inputs, output)) is not None:
+            if seen is not None and (logits := _logits(inputs, output)) is not None:
                 calls.append((module, seen, logits))
 
         def keep(module: nn.Module, inputs: tuple[Any, ...]) -> None:
             """A copy, since the classifier may work in place."""
-            given.append(inputs[0].clone() if inputs and isinstance(inputs[0], Tensor) else None)
+            wanted = module in self.classifiers and inputs and isinstance(inputs[0], Tensor)
+            given.append(inputs[0].clone() if wanted else None)
 
-        with ExitStack() as hooks:
-            for classifier in self.classifiers:
-                hooks.enter_context(classifier.register_forward_pre_hook(keep))
-                hooks.enter_context(classifier.register_forward_hook(hear))
+        # On every module, because TorchScript takes no hooks of its own.
+        with (
+            every_module.register_module_forward_pre_hook(keep),
+            every_module.register_module_forward_hook(hear),
+        ):
             yield calls
 
     def calls(self, x: Tensor) -> list[Call]:
@@ -119,6 +135,10 @@ class BPDA:
             self.defense(x)
         return calls
 
+    def inputs(self, x: Tensor) -> Tensor:
+        """What the last classifier is given for each image."""
+        return torch.cat([self.calls(image)[-1][1][:1] for image in x.split(1)])
+
     def __call__(self, x: Tensor) -> Tensor:
         calls = self.calls(x)
         if len(x) > 1 and any(len(seen) != len(x) for _, seen, _ in calls):
@@ -126,28 +146,13 @@ class BPDA:
         total = x.new_zeros(len(x))
         for classifier, seen, logits in (calls := calls[-1:] if self.last else calls):
             if x.requires_grad and self.approximation:
-                like = self.approximation(aligned(x, seen), seen)
+                like = self.approximation(
+                    x if isinstance(self.approximation, Traced) else aligned(x, seen), seen
+                )
                 through = (seen.detach() + (like - like.detach())).to(seen.dtype)
-                with ExitStack() if isinstance(classifier, Adapter) else _Unsquashed():
+                with nullcontext() if isinstance(classifier, Adapter) else _Unsquashed():
                     output = classifier(through)
                 logits = _logits((through,), output)  # type: ignore[assignment]
-            mean = logits.view(len(x), -1).mean(1)
-            total = total + self.classifiers[classifier] * mean / len(calls)
+            sign, scale = self.classifiers[classifier]
+            total = total + sign * logits.view(len(x), -1).mean(1) / scale / len(calls)
         return total
-
-
-class _StraightThrough(TorchFunctionMode):
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        result = function(*args, **kwargs or {})
-        flat = ("round", "floor", "ceil", "trunc", "sign", "detach", "clamp", "clip")
-        if getattr(function, "__name__", "") in flat and args and args[0].requires_grad:
-            return result.detach() + (args[0] - args[0].detach())
-        return result
-
-
-def straight_through(defense: nn.Module, x: Tensor) -> Tensor:
-    """Rounding and `detach` get the identity's gradient, for a module with no classifier inside."""
-    with _StraightThrough():
-        return defense(x)

@@ -4,16 +4,35 @@ import math
 import time
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from aigibench import randomness
+from aigibench.adapter.logits import DispatchMode
 from aigibench.adapter.module import Adapter
 from aigibench.errors import UserError, blaming
 from aigibench.wrappers.batching import MicroBatcher
 
 Forward = Callable[[Tensor], Tensor]
+
+# If each copy is seen to get draws of its own, and if that cannot be told.
+_ALL_COPIES, _SOME_COPIES = 1024, 5
+
+
+class _Drawn(DispatchMode):
+    """Counts the random values that are drawn on a GPU, whose generator moves by calls alone."""
+
+    values = 0
+
+    def __torch_dispatch__(
+        self, operation: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = operation(*args, **kwargs or {})
+        if torch.Tag.nondeterministic_seeded in operation.tags and isinstance(result, Tensor):
+            self.values += 0 if result.is_cpu else result.numel()
+        return result
 
 
 class Unsound(UserError):
@@ -57,7 +76,7 @@ class CheckedModule:
             self.scale = 2.0 ** round(math.log2(self.typical)) if finite else 1.0
             self.check_unchanged()
             self._check_independent()
-            self.shares_draws = self.random and self._draws_used(1) == self._draws_used(2)
+            self.copies = self._independent_copies() if self.random else 1
 
     @torch.no_grad()
     def seeded(self, x: Tensor) -> Tensor:
@@ -73,10 +92,41 @@ class CheckedModule:
         start = time.perf_counter()
         return self.seeded(x), time.perf_counter() - start
 
-    def _draws_used(self, copies: int) -> object:
-        """The same for any number of copies if one draw serves a whole batch."""
-        self.seeded(self.pair[:1].repeat(copies, 1, 1, 1))
-        return randomness.snapshot()
+    @torch.no_grad()
+    def _independent_copies(self) -> int:
+        """How many copies of an image one call may take. Those that share a draw count once."""
+
+        def used(*calls: int) -> tuple[object, int]:
+            randomness.reseed(0)
+            with _Drawn() as drawn:
+                for copies in calls:
+                    self.module(self.pair[:1].repeat(copies, 1, 1, 1))
+            return randomness.snapshot(with_gpus=False), drawn.values
+
+        one, two, twice = used(1), used(2), used(1, 1)
+        if one == two != twice:
+            return 1
+        return _ALL_COPIES if two == twice != one else _SOME_COPIES
+
+    @property
+    def gives_both_answers(self) -> bool:
+        return bool(self.logits.min() <= 0 < self.logits.max())
+
+    @property
+    def gives_labels(self) -> bool:
+        """Or votes, which tell a search hardly more."""
+        return 2 * len(self.logits.unique()) <= len(self.logits)
+
+    @cached_property
+    def ignores_images(self) -> bool:
+        """As a constant guess or a coin does. The clean probes show it, from the same draws."""
+        others = torch.rand(self.probe.shape, generator=randomness.generator("probe")).to(
+            self.probe
+        )
+        return all(
+            torch.equal(self.seeded(x), self.logits)
+            for x in (others, self.probe.flip(0), 1 - self.probe)
+        )
 
     def same(self, a: Tensor, b: Tensor, tolerance: float = 1e-4) -> bool:
         return torch.allclose(a, b, rtol=tolerance, atol=tolerance * self.scale)
@@ -102,7 +152,7 @@ class CheckedModule:
         first, second = self.pair
         stranger = torch.rand(first.shape, generator=randomness.generator("probe")).to(first) / 2
         same = self.same(self.seeded(torch.stack([first, stranger]))[0], self.reference[0])
-        if not self.random:  # a random module is only ever given copies of one image
+        if not self.random:  # the judge only ever gives a random module copies of one image
             same &= self.same(self.seeded(torch.stack([stranger, second]))[1], self.reference[1])
             # Loosely: another batch size rounds differently, and a defense may magnify that.
             same &= self.same(self.seeded(second[None])[0], self.reference[1], 0.1)

@@ -33,11 +33,9 @@ class MarginModel:
     def scale(self) -> float:
         return self.checked.scale
 
-    def logits(
-        self, points: Tensor, seeds: list[int], gradient: bool = False
-    ) -> tuple[Tensor, Tensor]:
-        """`(N, draws)`, and if asked the sum of their gradients. `seeds` are for random draws."""
-        logits = points.new_empty(len(points), 1, dtype=torch.float64)
+    def logits(self, points: Tensor, gradient: bool = False) -> tuple[Tensor, Tensor]:
+        """`(N,)`, and their gradients if those are asked for."""
+        logits = points.new_empty(len(points), dtype=torch.float64)
         total = torch.zeros_like(points) if gradient else points[:0]
         # NumPy inside a module would refuse an input that wants a gradient.
         gradient = gradient and (
@@ -52,31 +50,31 @@ class MarginModel:
                     else nullcontext()
                 ):
                     output = self.forward(x)
-                logits[part, 0] = output.detach()
+                logits[part] = output.detach()
                 if gradient and output.requires_grad:
                     (slope,) = torch.autograd.grad(output.sum(), x, materialize_grads=True)
                     total[part] = slope.nan_to_num()
         return logits, total
 
-    def _seeds(self, batch: Batch) -> list[int]:
-        return []
+    def scores(self, points: Tensor, seeds: list[int], fake: Tensor | None = None) -> Tensor:
+        """`(N, draws)` for the judge. The other arguments are for a random module's draws."""
+        return self.logits(points)[0][:, None]
+
+    @staticmethod
+    def _signed(logits: Tensor, fake: Tensor) -> Tensor:
+        sizes = logits.abs().nan_to_num(0).clamp(_TINY, 1e38)
+        return torch.where(is_right(logits, fake[:, None]), sizes, -sizes)
 
     def _margins(self, logits: Tensor, batch: Batch) -> Tensor:
         batch.count(logits.shape[1])
         if self.margin_offset:
-            logits = logits + batch.sign[:, None] * (logits != 0) * (
-                self.margin_offset * self.scale
-            )
-        sizes = logits.abs().nan_to_num(0).clamp(_TINY, 1e38)
-        return torch.where(is_right(logits, batch.fake[:, None]), sizes, -sizes)
+            offset = self.margin_offset * self.scale
+            logits = logits + batch.sign[:, None] * (logits != 0) * offset
+        return self._signed(logits, batch.fake)
 
-    def _pooled(self, margins: Tensor) -> Tensor:
-        return margins[:, 0]
-
-    def margin(self, points: Tensor, batch: Batch, early_exit: bool = False) -> Tensor:
-        return self._pooled(self._margins(self.logits(points, self._seeds(batch))[0], batch))
+    def margin(self, points: Tensor, batch: Batch) -> Tensor:
+        return self._margins(self.logits(points)[0][:, None], batch)[:, 0]
 
     def gradient(self, points: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        logits, total = self.logits(points, self._seeds(batch), gradient=True)
-        margin = self._pooled(self._margins(logits, batch))
-        return margin, total.mul_(per_image(batch.sign))
+        logits, total = self.logits(points, gradient=True)
+        return self._margins(logits[:, None], batch)[:, 0], total.mul_(per_image(batch.sign))

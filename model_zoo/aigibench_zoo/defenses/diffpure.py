@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 VERSION = 1
 CIFAR = "google/ddpm-cifar10-32", "267b167dc01f0e4e61923ea244e8b988f84deb80"
-# Attacks differentiate through this many large steps, as Lee & Kim 2023 do.
+# Attacks first try a cheap gradient through this many large steps, as Lee & Kim 2023 do.
 SURROGATE_STEPS = 2
 
 
@@ -40,9 +40,7 @@ class DiffPure(nn.Module):
         return nn.functional.interpolate((z + 1) / 2, size, mode="bilinear").clamp(0, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        with torch.no_grad():
-            purified = self.purify(x, self.steps)
-        return self.detector(purified)
+        return self.detector(self.purify(x, self.steps))
 
     def surrogate(self, x: Tensor) -> Tensor:
         return self.detector(self.purify(x, min(self.steps, SURROGATE_STEPS)))
