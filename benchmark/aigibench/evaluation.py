@@ -14,7 +14,7 @@ from torch import nn
 from aigibench import columns, files
 from aigibench.columns import ADAPTIVE, CLEAN, WORST_CASE
 from aigibench.diagnostics import gradients, trials
-from aigibench.engine import cache, runner
+from aigibench.engine import cache, flops, runner
 from aigibench.engine import challenge as challenges
 from aigibench.engine.executor import Executor, start
 from aigibench.engine.identity import now
@@ -98,7 +98,9 @@ def evaluate(
             Path(save_images).expanduser() / run.run_id, run.preprocess
         )
         if not finished:
-            before = store.begin(run, evaluation.origin)
+            origin = evaluation.origin
+            origin = origin and origin._replace(flops=flops.per_image(executor.models))
+            before = store.begin(run, origin)
             owner = str(folder.resolve()), run.run_id, str(before.started), str(shard)
             executor.cache = stack.enter_context(cache.resumable(*owner))
             executor.shared = (_shared, _crafted_on(executor)) if _shared else None

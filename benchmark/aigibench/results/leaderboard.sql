@@ -43,7 +43,7 @@ SELECT
     scores['best_known'] AS best_known,
     scores['clean'] AS clean,
     $attacks,
-    inference_ms, flags, weights, published, run_id, protocol_hash, protocol_version
+    inference_ms, flops, flags, weights, published, run_id, protocol_hash, protocol_version
 FROM all_entries JOIN labels USING (run_id, published)
 ORDER BY
     dataset, protocol, ranked DESC, protocol_version DESC, rank, best_known DESC NULLS LAST,

@@ -1,4 +1,4 @@
-"""Where a run came from: the arguments that repeat it, and who can get its weights."""
+"""Where a run came from: the arguments that repeat it, who can get its weights, and its cost."""
 
 import json
 import shlex
@@ -26,6 +26,7 @@ class Origin(NamedTuple):
     source: str = ""
     licence: str = ""
     training: str = ""  # the command that made the weights
+    flops: int | None = None  # of one answer: see `engine.flops`
 
     @property
     def own_files(self) -> list[str]:

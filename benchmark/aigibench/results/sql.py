@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ORIGINS = pa.schema(
-    [(name, pa.string()) for name in ("run_id", "command", *origin.Origin._fields[1:])]
+    (name, pa.int64() if name == "flops" else pa.string())
+    for name in ("run_id", "command", *origin.Origin._fields[1:])
 )
 _IDENTITIES = pa.schema(
     (name, pa.string()) for name in ("run_id", "model_version", "defense_version", "weights_sha256")
