@@ -24,6 +24,7 @@ LAYERS = [
     "files",
     "names",
     "hub",
+    "github",
     "progress",
     "randomness",
     "devices",

@@ -36,15 +36,15 @@ def retried(request: Callable[[], Loaded]) -> Loaded:
 
 
 @contextlib.contextmanager
-def reaching(what: str, way_out: str) -> Iterator[None]:
-    """Name the file and the way out when the Hub fails, whichever HTTP library its client uses."""
+def reaching(what: str, way_out: str, host: str = "the Hub") -> Iterator[None]:
+    """Name the file and the way out when the host fails, whichever HTTP library is used."""
     try:
         yield
     except UserError:
         raise
     except Exception as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise Unreachable(f"Cannot get {what} from the Hub: {cause}\n{way_out}") from error
+        raise Unreachable(f"Cannot get {what} from {host}: {cause}\n{way_out}") from error
 
 
 def download(

@@ -1,5 +1,7 @@
 """Building blocks that several detectors share."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet
@@ -58,6 +60,23 @@ class ShallowResNet(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = nn.functional.max_pool2d(self.bn1(self.conv1(x)).relu(), 3, stride=2, padding=1)
         return self.fc1(self.layer2(self.layer1(x)).mean((2, 3)))
+
+
+def cell_residual(x: Tensor) -> Tensor:
+    """Each value less the top left one of its 2x2 cell. An odd last row or column is dropped."""
+    x = x[:, :, : x.shape[2] // 2 * 2, : x.shape[3] // 2 * 2]
+    return x - nn.functional.interpolate(x[:, :, ::2, ::2], scale_factor=2)
+
+
+def conv_norm(x: Tensor, conv: Any, norm: Any, weight: Tensor | None = None) -> Tensor:
+    """`norm(conv(x))`, in one pass unless it is training. `weight` replaces the convolution's."""
+    weight, geometry = conv.weight if weight is None else weight, (conv.stride, conv.padding)
+    if norm.training:
+        return norm(nn.functional.conv2d(x, weight, conv.bias, *geometry))
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    centre = norm.running_mean if conv.bias is None else norm.running_mean - conv.bias
+    weight, bias = weight * scale.view(-1, 1, 1, 1), norm.bias - centre * scale
+    return nn.functional.conv2d(x, weight, bias, *geometry)
 
 
 def inverted(logit: Tensor, where: Tensor) -> Tensor:

@@ -37,8 +37,10 @@ def _models() -> Listing:
     rows = []
     for name, path in names.available("checkpoint").items():
         card = read_toml(path)
-        if {"repo", "url"} & card["weights"].keys():
-            where = "download" if "repo" in card["weights"] else "download by hand"
+        if {"repo", "github"} & card["weights"].keys():
+            where = "download"
+        elif "url" in card["weights"]:
+            where = "download by hand"
         else:
             where = "ship" if path.is_relative_to(files.ZOO) else "trained here"
         about = {key: card.get(key, "") for key in ("training_data", "licence", "source")}

@@ -1,16 +1,18 @@
 """Cards: one TOML file per checkpoint, saying where its weights are and what input they expect."""
 
 import inspect
+import re
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import tomli_w
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
 from aigibench import names
 from aigibench.data.decode import Preprocess
 from aigibench.errors import UserError, read_toml, validated
+from aigibench.github import Repository
 from aigibench.results.origin import Origin
 
 # The card's name in a repository that `aigibench push` wrote.
@@ -18,12 +20,23 @@ ON_HUB = "aigibench.toml"
 
 
 class Weights(BaseModel, extra="forbid"):
-    file: str  # in `repo`, or else at `url`, or else beside the card
-    repo: str | None = None
+    file: str  # in `repo` or `github`, or else at `url`, or else beside the card
+    repo: str | None = None  # on the Hub
+    github: Repository | None = None
     revision: str | None = None
-    sha256: str | None = None
+    sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
     url: str | None = None  # where the authors publish it
     prefix: str = ""  # put before the file's keys
+
+    @model_validator(mode="after")
+    def _pinned(self) -> "Weights":
+        if self.github and not (self.sha256 and re.fullmatch(r"[0-9a-f]{40}", self.revision or "")):
+            raise ValueError("a file on GitHub needs its sha256, and a full commit id as revision")
+        return self
+
+    @property
+    def downloads(self) -> bool:
+        return bool(self.repo or self.github)
 
 
 class Blueprint(BaseModel, extra="forbid"):
@@ -50,7 +63,7 @@ class Card(Blueprint):
     training: dict[str, Any] = {}
 
     def origin(self, in_zoo: bool) -> Origin:
-        kind = "download" if self.weights.repo else "authors" if self.weights.url else "ship"
+        kind = "download" if self.weights.downloads else "authors" if self.weights.url else "ship"
         command = self.training.get("command", "")
         return Origin({}, kind if in_zoo else "recipe", self.source, self.licence, command)
 

@@ -1,5 +1,7 @@
 """Read checkpoint files safely, and load them strictly."""
 
+import logging
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,11 +10,13 @@ from typing import Any, NamedTuple
 import safetensors.torch
 from torch import Tensor, nn
 
-from aigibench import hub
+from aigibench import files, github, hub
 from aigibench.adapter import classes
 from aigibench.entries import pickles, training_record
 from aigibench.entries.cards import Weights
 from aigibench.errors import UserError
+
+log = logging.getLogger(__name__)
 
 State = dict[str, Tensor]
 
@@ -136,11 +140,27 @@ def load(network: nn.Module, state: State, where: object) -> None:
     network.load_state_dict(state, strict=False)
 
 
+def _local_copy(weights: Weights) -> Path | None:
+    """A file of that name and hash, in `$AIGIBENCH_DATA` or in one of its folders."""
+    if not (weights.sha256 and (root := files.local_copy("."))):
+        return None
+    for folder in (root, *sorted(root.glob("*/"))):
+        if os.path.isfile(path := folder / Path(weights.file).name):  # noqa: PTH113 - never raises
+            if hub.file_sha256(path) == weights.sha256:
+                return path
+            log.warning("Not using %s: its sha256 is not the card's.", path)
+    return None
+
+
 def fetch(weights: Weights, folder: Path | None = None, way_out: str = "") -> Checkpoint:
     """The file that a card points to, checked against its hash."""
-    if weights.url:
-        way_out = f"Get {Path(weights.file).name} from {weights.url} and pass it with --checkpoint."
-    if weights.repo:
+    if weights.url or weights.github:
+        url = weights.url or f"{github.ENDPOINT}/{weights.github}"
+        keep = "put it in the folder that AIGIBENCH_DATA names, or " if weights.sha256 else ""
+        way_out = f"Get {Path(weights.file).name} from {url} and {keep}pass it with --checkpoint."
+    if (weights.downloads or weights.url) and (copy := _local_copy(weights)):
+        found = read(copy)
+    elif weights.repo:
         found = hub.download(
             weights.repo,
             weights.file,
@@ -149,6 +169,9 @@ def fetch(weights: Weights, folder: Path | None = None, way_out: str = "") -> Ch
             load=read,
             way_out=way_out or "Check the connection, or put the file in the Hub's cache.",
         )
+    elif weights.github and weights.revision and weights.sha256:
+        pinned = weights.github, weights.revision, weights.file, weights.sha256
+        found = read(github.file(*pinned, way_out))
     elif weights.url or folder is None:
         raise hub.Unreachable(f"These weights have no copy on the Hub. {way_out}")
     else:

@@ -17,7 +17,7 @@ def push(model: str, repo: str, *, public: bool = False, licence: str | None = N
     path = names.find("checkpoint", model)
     card = cards.read(path)
     weights = path.parent / card.weights.file
-    if card.weights.repo or card.weights.url:
+    if card.weights.downloads or card.weights.url:
         raise UserError(f"{model} is published by its authors. Push weights that you trained.")
     if repo.count("/") != 1:
         raise UserError(f"Name the repository as OWNER/REPO, not {repo!r}.")

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from aigibench_zoo.layers import IMAGENET, Normalize, ShallowResNet
+from aigibench_zoo.layers import IMAGENET, Normalize, ShallowResNet, cell_residual
 
 VERSION = 1
 
@@ -13,11 +13,7 @@ class NPR(ShallowResNet):
         self.normalize = Normalize(*IMAGENET)
 
     def forward(self, x: Tensor) -> Tensor:
-        # An odd last row or column is dropped, as the authors advise.
-        height, width = x.shape[2] // 2 * 2, x.shape[3] // 2 * 2
-        x = self.normalize(x[:, :, :height, :width])
-        top_left = nn.functional.interpolate(x[:, :, ::2, ::2], scale_factor=2)
-        return super().forward((x - top_left) * 2 / 3)
+        return super().forward(cell_residual(self.normalize(x)) * 2 / 3)
 
 
 def build() -> nn.Module:
