@@ -10,7 +10,7 @@ import pyarrow as pa
 from aigibench import files, hub, names
 from aigibench.data import catalog, order, sources
 from aigibench.data.index import Rules, index
-from aigibench.data.sources import Part, remote, table
+from aigibench.data.sources import Part, remote, repository, table
 from aigibench.errors import UserError, unknown
 
 
@@ -54,7 +54,13 @@ class Dataset:
             self.left_out[f"are not read as labelled images, such as {example}"] = len(passed_over)
         self._indexed: dict[str, pa.Table] = {}
 
-        present = {part.split for part in self._parts} if self.root else set(spec.hub)
+        if self.root:
+            present = {part.split for part in self._parts}
+        else:
+            present = {f.split for f in spec.github.folders} if spec.github else set(spec.hub)
+        self._is_cut = present == {""} and spec.cut_validation is not None
+        if self._is_cut:
+            present = {"test", "validation", "train"}
         # Many datasets call their test images "val".
         self._test = next((s for s in ("test", "validation", "") if s in present), None)
         self._has_train = "train" in present
@@ -80,12 +86,29 @@ class Dataset:
         ]
 
     def _parts_of(self, split: str) -> list[Part]:
-        return [p for p in self._parts if p.split == split] if self.root else self._from_hub(split)
+        if self.root:
+            return [part for part in self._parts if part.split == split]
+        if self.spec.github:
+            return repository.parts(self.spec.github, split)
+        return self._from_hub(split)
 
     def _ids(self, split: str) -> pa.ChunkedArray:
+        if self._is_cut:
+            return self._split(split)["id"]
         return index(self._parts_of(split), self._rules, ["id"])["id"]
 
+    def _cut(self, split: str) -> pa.Table:
+        whole, test = order.alternating(self._split("")), self.spec.test_size or 0
+        if len(whole) <= (held := test + (self.spec.cut_validation or 0)):
+            raise UserError(
+                f"This copy of {self.name} has {len(whole):,} images, and its test and validation "
+                f"splits alone take {held:,}."
+            )
+        return {"test": whole[:test], "validation": whole[test:held], "train": whole[held:]}[split]
+
     def _split(self, split: str) -> pa.Table:
+        if self._is_cut and split:
+            return self._cut(split)
         if split not in self._indexed:
             found = index(self._parts_of(split), self._rules)
             if not len(found):
@@ -111,7 +134,11 @@ class Dataset:
             self.left_out[f"are test images that the {split} split has too"] = before - len(found)
         if not len(found):
             raise UserError(f"{self.name} has no test image that is not also used in training.")
-        return self.ordered(found)
+        found = self.ordered(found)
+        if self.spec.large and not self.root and self.spec.hub["test"].revision:
+            # Its commit pins the zip, so these are the official images.
+            self.spec = self.spec.model_copy(update={"digest": order.digest(found)})
+        return found
 
     def ordered(self, images: pa.Table) -> pa.Table:
         found = order.alternating(images) if self.is_own else order.balanced(images)

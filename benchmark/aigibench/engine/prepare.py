@@ -39,6 +39,14 @@ class Evaluation:
     notice: str
 
 
+def _ranked_size(source: Dataset, entry: Entry, images: inputs.Inputs, n: int) -> int | None:
+    """For a run on the official test images: how many give it a rank, if it uses them as asked."""
+    spec, rule, validation = source.spec, entry.preprocess, images.validation
+    altered = spec.own_size and (rule.resize or rule.crop)
+    other_validation = validation and spec.validation_digest not in (None, validation.digest)
+    return None if altered or other_validation or images.test.skipped else spec.ranked_size(n)
+
+
 def prepare(
     model: str | Path | nn.Module,
     defense: DefenseSpec = "none",
@@ -79,6 +87,8 @@ def prepare(
 
     images = inputs.choose(source or dataset, validation, entry, n, rules.n, extent, skip_broken)  # type: ignore[arg-type]
     run, known = identity.describe(entry, source, images, rules, seed, target)
+    if source and run.official_n:
+        run = run._replace(official_n=_ranked_size(source, entry, images, run.official_n))
     if validation and entry.needs_calibration:  # on other images than the protocol's
         where = validation.name if isinstance(validation, Dataset) else "tensors"
         run = run._replace(defense=f"{run.defense} calibrated on {where}", official_n=None)

@@ -17,7 +17,7 @@ from aigibench.adapter.module import unwrapped
 from aigibench.data.dataset import Dataset
 from aigibench.data.decode import Preprocess
 from aigibench.data.selection import Selection, Shape
-from aigibench.entries import cards, defenses, models
+from aigibench.entries import cards, defenses, models, zoo
 from aigibench.entries.detector import Detector
 from aigibench.errors import UserError, validated
 
@@ -47,6 +47,13 @@ def _detector(
     return detector
 
 
+def _at_own_size(detector: Detector, image_size: int | None) -> Detector:
+    """Without its input rule. A network that takes one size only scales images after the attack."""
+    side, detector = zoo.fixed_side(detector), copy.copy(detector)
+    detector.preprocess = Preprocess(scale_to=None if side == image_size else side)
+    return detector
+
+
 class Entry:
     def __init__(
         self,
@@ -66,6 +73,8 @@ class Entry:
         factory = defenses.factory(defense, options or {})
         trained = str(defense) if defenses.is_trained(defense) else ""
         self.detector = _detector(model, dataset, checkpoint, fake_class, trained)
+        if dataset and dataset.spec.own_size:
+            self.detector = _at_own_size(self.detector, dataset.spec.image_size)
         self.returns: Any = returns
         self.options, self.model_name, self.defense_name = options, self.detector.name, factory.name
         if self.detector.defense:

@@ -26,6 +26,15 @@ def build(architecture: str, blueprint: cards.Blueprint, name: str) -> Detector:
     return detector
 
 
+def fixed_side(detector: Detector) -> int | None:
+    """The only side that a network of the zoo takes, if it takes no other."""
+    if not detector.blueprint:
+        return None
+    module, rule = factories.zoo_module("detector", detector.architecture), detector.preprocess
+    fixed = hasattr(module, "INPUT_SIZE") or "size" in detector.blueprint.arguments
+    return (rule.scale_to or rule.crop) if fixed else None
+
+
 def give(detector: Detector, checkpoint: checkpoints.Checkpoint, where: object) -> Detector:
     """Load the weights, and what their file says about them."""
     checkpoints.load(detector.weighted, checkpoint.state, where)
@@ -51,7 +60,8 @@ def load(model: str, dataset: str | None, checkpoint: Path | None, defense: str 
             "model", model, [*names.available("detector"), *names.available("checkpoint")]
         )
     known = cards.of(architecture)
-    size = catalog.spec(dataset).image_size if dataset in names.available("dataset") else None
+    spec = catalog.spec(dataset) if dataset in names.available("dataset") else catalog.Spec()
+    size = spec.image_size if spec.thumbnails else None
     beside = checkpoint.with_suffix(".toml") if checkpoint else None
 
     path: Path | None

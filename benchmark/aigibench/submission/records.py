@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from aigibench import columns, names, protocols
 from aigibench.attacks import registry
+from aigibench.data import catalog
 from aigibench.results import flags, origin, totals
 from aigibench.results.schema import IMAGES, RUNS, Row, Run
 from aigibench.results.store import Store, image_files
@@ -60,7 +61,9 @@ def _protocol(run: Run) -> Iterator[str]:
         where = ", ".join(changed or ["its hash"])
         yield f"Changed protocol: it differs from {run.protocol} in {where}."
     ranked = (run.protocol, run.seed) == (protocols.RANKED, 0)
-    if run.official_n not in (None, released.n if ranked else None):
+    named = run.dataset in names.available("dataset")
+    size = catalog.spec(run.dataset).ranked_size(released.n) if named else released.n
+    if run.official_n not in (None, size if ranked else None):
         yield f"Changed protocol: it claims a rank at {run.official_n} images."
 
 
