@@ -1,6 +1,7 @@
 """Find a defense: its module around a detector, its calibration, or its training loss."""
 
 import inspect
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from aigibench.entries import factories
 from aigibench.errors import UserError, blaming, unknown
 from aigibench.randomness import seeded
 from aigibench_zoo.adversary import clean_loss
+
+log = logging.getLogger(__name__)
 
 DefenseSpec = str | nn.Module | Callable[..., nn.Module]
 Loss = Callable[[nn.Module, Tensor, Tensor], Tensor]
@@ -111,7 +114,11 @@ class _Batches:
 
 
 def calibrate(defense: Adapter, validation: Selection, device: torch.device) -> object:
-    """Returns what the defense wants recorded, such as its thresholds."""
+    """Returns what the defense wants recorded, such as its thresholds, and shows its notes."""
     method = defense.offers("calibrate")
     with blaming("Cannot calibrate the defense"), seeded(0):
-        return method and method(_Batches(validation, device))
+        record = method and method(_Batches(validation, device))
+    notes = record.get("notes") if isinstance(record, dict) else None
+    for note in notes if isinstance(notes, list) else ():
+        log.warning("%s", note)
+    return record

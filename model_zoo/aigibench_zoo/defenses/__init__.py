@@ -2,7 +2,8 @@
 
 A test-time defense offers `build(detector, **options)`, which returns a module shaped like a
 detector. That module may have:
-- `calibrate(batches)`, called once with `(images, labels)` batches of validation images;
+- `calibrate(batches)`, called once with `(images, labels)` batches of validation images. What it
+  returns is stored, and the sentences under its key `notes` are shown;
 - `surrogate(x)`, differentiable logits that stand in for its own;
 - `objective(x, labels)`, a differentiable value per image that an attack should lower.
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from aigibench_zoo.calibration import too_few
 from aigibench_zoo.imaging import on_pixels
 from aigibench_zoo.layers import inverted
 
@@ -66,10 +67,11 @@ class Inverting(nn.Module):
         return inverted(logit, self.distance(x, logit) > self.threshold)
 
     @torch.no_grad()
-    def calibrate(self, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
+    def calibrate(self, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, object]:
         distances = torch.cat([self.distance(x, self.detector(x)) for x, _ in batches])
         self.threshold = distances.quantile(1 - FALSE_ALARMS).item()
-        return {"threshold": self.threshold}
+        notes = too_few(FALSE_ALARMS, {"this one": len(distances)})
+        return {"threshold": self.threshold, "notes": notes}
 
 
 class Classifying(nn.Module):

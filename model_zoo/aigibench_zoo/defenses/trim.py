@@ -13,9 +13,10 @@ from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms.v2.functional import gaussian_blur
 
 from aigibench_zoo.adversary import kl_divergence, log_probabilities
+from aigibench_zoo.calibration import too_few
 from aigibench_zoo.layers import inverted
 
-VERSION = 1
+VERSION = 2
 
 
 class Thresholds(NamedTuple):
@@ -53,18 +54,27 @@ def blur_crop_flip(x: Tensor) -> Tensor:
 
 
 DENOISERS = {"flip": flip, "crop": blur_crop_flip}
-# Blur and resizing would destroy what these look for.
-FLIP_ONLY = ("npr", "freqnet")
+# Blur and resizing would destroy what NPR and FreqNet look for.
+PAPER_DENOISERS = {"cnnspot": "crop", "univfd": "crop", "npr": "flip", "freqnet": "flip"}
+# Other detectors get `crop`, unless it loses this share more of their right answers than `flip`.
+TOLERATED_LOSS = 0.05
 
 
 class Trim(nn.Module):
     returns = "logits"
     limits: Thresholds
 
-    def __init__(self, detector: nn.Module, denoise: Callable[[Tensor], Tensor] | None) -> None:
+    def __init__(self, detector: nn.Module, denoiser: str | None) -> None:
         super().__init__()
-        self.detector, self.denoise = detector, denoise
-        self.random = denoise is blur_crop_flip
+        self.detector, self.denoiser = detector, denoiser
+
+    @property
+    def denoise(self) -> Callable[[Tensor], Tensor] | None:
+        return DENOISERS[self.denoiser] if self.denoiser else None
+
+    @property
+    def random(self) -> bool:
+        return self.denoiser == "crop"
 
     def forward(self, x: Tensor) -> Tensor:
         logit = self.detector(x)
@@ -81,46 +91,70 @@ class Trim(nn.Module):
 
 
 class CalibratedTrim(Trim):
+    def __init__(self, detector: nn.Module, denoisers: list[str]) -> None:
+        super().__init__(detector, denoisers[0] if denoisers else None)
+        self.choices = denoisers
+
     @torch.no_grad()
-    def calibrate(self, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
+    def calibrate(self, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, object]:
         """Set each threshold at a quantile of the images that the detector gets right."""
-        outputs = []
-        for x, label in batches:
-            logit = self.detector(x)
-            outputs.append(
-                (logit, self.detector(self.denoise(x)) if self.denoise else logit, label)
-            )
-        logit, denoised, label = (torch.cat(column) for column in zip(*outputs, strict=True))
+        outputs = [
+            (y, self.detector(x), *(self.detector(DENOISERS[name](x)) for name in self.choices))
+            for x, y in batches
+        ]
+        label, logit, *others = (torch.cat(column) for column in zip(*outputs, strict=True))
+        denoised = dict(zip(self.choices, others, strict=True))
         right = (logit > 0) == label.bool()
         if not right.any():
             raise ValueError("the detector is wrong on every validation image")
-        h, kl = entropy(logit[right]), kl_divergence(logit, denoised)
+
+        notes = []
+        if len(self.choices) > 1:
+            kept = {
+                name: int(((z > 0) == (logit > 0))[right].sum()) for name, z in denoised.items()
+            }
+            destroys = kept["flip"] - kept["crop"] > TOLERATED_LOSS * int(right.sum())
+            self.denoiser = "flip" if destroys else "crop"
+            notes.append(
+                f"TRIM chose the denoiser {self.denoiser}: of {int(right.sum())} right answers on "
+                f"validation images, crop keeps {kept['crop']} and flip keeps {kept['flip']}."
+            )
+        elif self.denoiser:
+            notes.append(f"TRIM uses the denoiser {self.denoiser}.")
+
+        h = entropy(logit[right])
+        kl = kl_divergence(logit, denoised[self.denoiser] if self.denoiser else logit)
 
         def upper(values: Tensor) -> float:
             return values.quantile(1 - FALSE_ALARMS).item() if len(values) else kl.max().item()
 
-        kl_real, kl_fake = (upper(kl[right & (label == c)]) for c in (0, 1))
-        self.limits = Thresholds(h.quantile(FALSE_ALARMS).item(), upper(h), kl_real, kl_fake)
-        return self.limits._asdict()
+        real, fake = (kl[right & (label == c)] for c in (0, 1))
+        self.limits = Thresholds(
+            h.quantile(FALSE_ALARMS).item(), upper(h), upper(real), upper(fake)
+        )
+        counts = {"each entropy limit": len(h)}
+        if self.denoiser:
+            counts |= {"the KL limit for real": len(real), "the KL limit for fake": len(fake)}
+        notes += too_few(FALSE_ALARMS, counts)
+        return self.limits._asdict() | {"denoiser": self.denoiser, "notes": notes}
 
 
-def trim(detector: nn.Module, thresholds: str, denoise: Callable[[Tensor], Tensor] | None) -> Trim:
+def trim(detector: nn.Module, thresholds: str, denoisers: list[str]) -> Trim:
+    """Calibration chooses among `denoisers`. With none, only the entropy is tested."""
     if thresholds == "calibrated":
-        return CalibratedTrim(detector, denoise)
+        return CalibratedTrim(detector, denoisers)
     if thresholds not in NAMED:
         raise ValueError(f"thresholds must be calibrated, {' or '.join(NAMED)}, not {thresholds!r}")
     architecture = getattr(detector, "architecture", "")
     if architecture not in PAPER:
         raise ValueError(f"the paper gives thresholds only for {', '.join(PAPER)}")
-    defense = Trim(detector, denoise)
+    defense = Trim(detector, denoisers[0] if denoisers else None)
     defense.limits = NAMED[thresholds][architecture]
     return defense
 
 
 def build(detector: nn.Module, thresholds: str = "calibrated", denoiser: str = "") -> nn.Module:
-    denoiser = denoiser or (
-        "flip" if getattr(detector, "architecture", "") in FLIP_ONLY else "crop"
-    )
-    if denoiser not in DENOISERS:
+    denoiser = denoiser or PAPER_DENOISERS.get(getattr(detector, "architecture", ""), "")
+    if denoiser and denoiser not in DENOISERS:
         raise ValueError(f"denoiser must be {' or '.join(DENOISERS)}, not {denoiser!r}")
-    return trim(detector, thresholds, DENOISERS[denoiser])
+    return trim(detector, thresholds, [denoiser] if denoiser else list(DENOISERS))

@@ -8,4 +8,4 @@ VERSION = 1
 
 
 def build(detector: nn.Module, thresholds: str = "calibrated") -> nn.Module:
-    return trim(detector, thresholds, denoise=None)
+    return trim(detector, thresholds, denoisers=[])
