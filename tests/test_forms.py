@@ -119,9 +119,8 @@ def test_a_worst_case_that_only_square_has_tried_is_given_only_if_nothing_is_lef
     write("mine.py", "from test_forms import *\nbuild = lambda: Around(Linear(), in_numpy)")
     command = f"eval --model mine.py:build --protocol quick --dataset {write_folder('images')}"
     code, out, _ = cli(command)
-    assert (
-        code == 0 and "No number for pgd, cw, aa, fab, adapt1, adapt2, adaptive, worst_case" in out
-    )
+    assert code == 0 and "No number for pgd, cw, aa, fab, adapt1, adapt2, adaptive:" in out
+    assert "Flag blind" in out
     assert list(cli(f"{command} --json").json["accuracy"]) == ["clean", "square"]
     assert cli(f"{command} --json --eps 0.3").json["accuracy"]["worst_case"] == 0
 

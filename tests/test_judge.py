@@ -27,7 +27,7 @@ def test_an_illegal_candidate_fails_the_run(cheat, fake_attack):
 
 
 def test_a_crashing_attack_is_not_robustness(fake_attack):
-    fake_attack("aa", lambda context, batch, settings: 1 / 0)
+    fake_attack("pgd", lambda context, batch, settings: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         evaluate(Linear(), dataset=images(), attacks="worst_case", protocol="quick")
     assert query("FROM accuracy").empty

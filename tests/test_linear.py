@@ -86,6 +86,6 @@ def test_worst_case_is_withheld_unless_it_is_known():
 def test_the_fast_route_spares_broken_images():
     x, y = images()
     result = evaluate(Linear(), dataset=(x, y), attacks="worst_case", protocol="quick")
-    attacked = query("SELECT position FROM images WHERE attack = 'aa' ORDER BY 1")["position"]
+    attacked = query("SELECT position FROM images WHERE attack = 'pgd' ORDER BY 1")["position"]
     assert attacked.tolist() == provably_robust(x, y).nonzero()[:, 0].tolist()
     assert list(result.accuracy) == ["clean", "worst_case"]

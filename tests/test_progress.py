@@ -64,4 +64,4 @@ def test_redirected_output_gets_lines_and_no_bar_is_full_before_its_work_is_done
     assert code == 0 and "checking and calibrating" in lines and "trials 0%" in lines
     shares = [int(share) for line in lines for share in re.findall(r"^cw (\d+)%", line)]
     assert shares == sorted(shares) and len(set(shares)) > 5 and max(shares) < 100
-    assert any(line.startswith("worst_case (square") for line in lines)
+    assert any(line.startswith("worst_case (descent") for line in lines)

@@ -150,7 +150,7 @@ def test_a_smaller_budget_reuses_nothing():
 
 @pytest.mark.parametrize(
     ("name", "digest"),
-    [("standard", "2299046647449ca5"), ("quick", "f93395dc9b3f17e6"), ("zou", "b1c8548a88b31045")],
+    [("standard", "98b9fbe9571274fc"), ("quick", "4e82b0e0cfe8d6a5"), ("zou", "7a7dd31e38f3a946")],
 )
 def test_released_protocols_are_frozen(name, digest):
     assert protocols.load(name).digest == digest

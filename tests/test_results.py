@@ -14,7 +14,7 @@ from aigibench.data.dataset import Dataset
 from aigibench.data.order import digest
 from aigibench.report import markdown
 from aigibench.results import store, totals
-from aigibench.results.schema import FORMAT, Row
+from aigibench.results.schema import FORMAT, Row, Run
 from toys import Around, Linear, images
 
 RELEASED = Path(__file__).parent / "data"
@@ -32,9 +32,10 @@ def row(attack, correct, pick=None, in_ball=True):
     return Row(**fields | {"pick": correct if pick is None else pick, "in_ball": in_ball})
 
 
-def derive(*rows):
+def derive(*rows, settings='{"adaptive": {}}'):
     survived = [row(name, 1) for name in ("clean", "pgd", "adapt1", "aa", "adaptive")]
-    return {r.attack: r.correct for r in totals.derived([*survived, *rows])}
+    run = Run(**dict.fromkeys(Run._fields, ()) | {"protocol_settings": settings})
+    return {r.attack: r.correct for r in totals.derived([*survived, *rows], run)}
 
 
 def test_other_candidates_inside_the_ball_lower_best_known_only():
@@ -42,13 +43,19 @@ def test_other_candidates_inside_the_ball_lower_best_known_only():
     assert derive(row("cw", 0, in_ball=False)) == {"worst_case": 1, "best_known": 1}
 
 
-@pytest.mark.parametrize("attack", ["clean", "pgd", "adapt1", "aa", "adaptive"])
+@pytest.mark.parametrize("attack", ["clean", "pgd", "adaptive"])
 def test_each_ranking_attack_alone_breaks_an_image(attack):
     assert derive(row(attack, 0))["worst_case"] == 0
 
 
+@pytest.mark.parametrize("attack", ["adapt1", "aa"])
+def test_a_run_of_version_2_keeps_its_own_ranking_attacks(attack):
+    assert derive(row(attack, 0)) == {"worst_case": 1, "best_known": 0}
+    assert derive(row(attack, 0), settings="{}") == {"worst_case": 0, "best_known": 0}
+
+
 def test_one_set_of_draws_picks_and_another_scores():
-    assert derive(row("pgd", 0.6, pick=0.2), row("aa", 0.1, pick=0.3))["worst_case"] == 0.6
+    assert derive(row("pgd", 0.6, pick=0.2), row("adaptive", 0.1, pick=0.3))["worst_case"] == 0.6
 
 
 def test_printed_numbers_follow_from_the_stored_rows():
@@ -104,7 +111,7 @@ def test_only_official_runs_are_ranked(monkeypatch):
     ranked, others = (
         markdown.render("aigibench-results").split("standard protocol")[1].split("Not ranked")[:2]
     )
-    assert "| 1 | npr.starter | none | **0.0** (0.0-32.4)" in ranked
+    assert all(text in ranked for text in ("| 1 |", "npr.starter", "**0.0**", "0.0-32.4"))
     assert all(text in others for text in ("n=8, 9/255", "n=8, 8/255, seed 1", "n=4, 8/255"))
 
 

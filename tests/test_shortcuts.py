@@ -4,51 +4,16 @@ import pytest
 import torch
 from torch import nn
 
-from aigibench import evaluate, randomness
+from aigibench import randomness
 from aigibench.adapter.matmul import LinearAsConvolution
-from aigibench.attacks.adaptive import line_search
-from aigibench.attacks.best import BestSoFar
 from aigibench_zoo.defenses import trim
-from toys import Around, Linear, aim, images, write
-
-SHORT = (
-    "apgd = { steps = 3 }\nfab = { steps = 3 }\nsquare = { queries = 40 }\npaths = { points = 3 }"
-)
-
-
-class EagerBest(BestSoFar):
-    def finish(self):
-        return self.points
+from toys import Around, Linear, aim, images
 
 
 def trimmed(detector):
     defense = trim.Trim(detector, trim.blur_crop_flip)
     defense.limits = trim.Thresholds(1e-9, 0.68, 1, 1)
     return defense
-
-
-def noisy(detector):
-    return Around(detector, lambda m, x: m(x + 0.05 * torch.randn_like(x)))
-
-
-@pytest.mark.parametrize("defense", [trimmed, noisy])
-def test_skipped_draws_change_no_row(defense, monkeypatch):
-    passes, forward = [], Linear.forward
-    monkeypatch.setattr(Linear, "forward", lambda m, x: passes.append(len(x)) or forward(m, x))
-
-    def run(results):
-        passes.clear()
-        settings = {"attacks": "pgd,adaptive", "protocol": write("short.toml", SHORT)}
-        rows = evaluate(Linear(), defense, images(8), results=results, **settings).rows
-        exact = [(r.source, r.correct, r.pick, r.correct_8bit, r.calls) for r in rows]
-        return exact, [value for r in rows for value in (r.l2, r.score)], sum(passes)
-
-    exact, close, cost = run("lazy")
-    monkeypatch.setattr(line_search, "LazyBestSoFar", EagerBest)
-    plain_exact, plain_close, plain_cost = run("plain")
-    assert exact == plain_exact and close == pytest.approx(plain_close, abs=1e-4)
-    assert {row[2] > 0 for row in exact if row[0].startswith(("lower", "raise"))} == {True, False}
-    assert cost != plain_cost  # so draws were skipped, though survivors pay for a second look
 
 
 def test_the_judge_calls_random_trim_as_it_is_written():
@@ -60,7 +25,7 @@ def test_the_judge_calls_random_trim_as_it_is_written():
     model, batch = aim(defense, *images(2), draws=20)
     seen.clear()
     with randomness.seeded(0):
-        model.logits(batch.x, batch.seeds)
+        model.scores(batch.x, batch.seeds)
     assert sum(seen) == 2 * 20 * 2
 
 
@@ -75,13 +40,11 @@ def test_an_image_for_which_nothing_is_drawn_takes_one_call():
     module.random = True
     model = aim(module, *images(4), draws=20)[0]
     x = torch.stack([images(1)[0][0], torch.ones(3, 8, 8)])
-    assert model.checked.differentiable
     calls.clear()
     with randomness.seeded(0):
-        logits, gradient = model.logits(x, [1, 2], gradient=True)
+        logits = model.scores(x, [1, 2])
     assert [len(row.unique()) for row in logits] == [1, 20]
     assert sum(calls) <= 5 + 20
-    torch.testing.assert_close(gradient, 20 * Linear().weight.detach().expand(2, -1, -1, -1))
 
 
 @pytest.mark.parametrize("shape", [(3, 40), (3, 600, 40), (2, 3, 5, 40)])

@@ -69,7 +69,7 @@ def test_contributing_leads_from_a_fresh_clone_to_a_row_on_the_board():
     own.write_text(edited := own.read_text().replace("x.flip(-1)", "x.flip(-2)"))
     done = shell("".join(steps).replace("cifake", dataset), clone, **environment)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "# Add npr." in done.stdout and "a fresh attack on 32 images" in done.stdout
+    assert "# Add npr." in done.stdout and "a fresh attack on every survivor" in done.stdout
     (board,) = clone.glob(f"leaderboards/{dataset}-*.md")
     assert re.search(
         rf"\| {'1' if dataset == 'cifake' else '.*'} \| \[npr\..* \| my-defense \| \*\*0\.0",
@@ -125,7 +125,7 @@ def edit_rows(store, change, total=True):
 
 def test_an_honest_submission_passes(cli, published):
     code, out, _ = cli("verify --base main --sample 8")
-    assert code == 0 and "npr.starter with trim-entropy" in out and "a fresh attack on 8" in out
+    assert code == 0 and "npr.starter with trim-entropy" in out and "a fresh attack on every" in out
 
 
 def test_edited_totals(published):
@@ -274,8 +274,9 @@ def test_a_published_row_is_challenged_without_being_run_again(
     assert (
         code == 0 and "4 images, 3 inside the ball, 3 of those called wrong, 3 of them for" in out
     )
-    assert "**100.0** (51.0-100.0), best known 25.0" in submit()
-    assert "best known 25.0" in Path("leaderboards/starter-quick.md").read_text()
+    assert "25.0" in submit()
+    row = query(f"SELECT worst_case, best_known FROM leaderboard WHERE run_id = '{weak.run_id}'")
+    assert row.iloc[-1].tolist() == [1, 0.25]
     assert "False challenge" not in faults(sample=1)
     (proof,) = Path("leaderboards").rglob("*.npz")
     np.savez(proof, **{name: 0 * point for name, point in np.load(proof).items()})

@@ -1,4 +1,4 @@
-"""Two small detectors as a user might bring them. No attack was tuned on either."""
+"""Small detectors as a user might bring them. The attacks were tuned on `transformer` alone."""
 
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock
@@ -40,3 +40,16 @@ class _Transformer(nn.Module):
 
 def transformer() -> nn.Module:
     return Wrapped(_Transformer())
+
+
+def separable() -> nn.Module:
+    """Depthwise convolutions, GroupNorm and Hardswish."""
+
+    def block(inputs: int, outputs: int, stride: int) -> nn.Module:
+        depthwise = nn.Conv2d(inputs, inputs, 3, stride, 1, groups=inputs)
+        mixed = nn.Conv2d(inputs, outputs, 1), nn.GroupNorm(4, outputs), nn.Hardswish()
+        return nn.Sequential(depthwise, *mixed)
+
+    stem = nn.Conv2d(3, 24, 4, 2, 1), nn.Hardswish()
+    head = nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(256, 1)
+    return Wrapped(nn.Sequential(*stem, block(24, 48, 2), block(48, 64, 2), *head))

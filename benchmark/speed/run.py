@@ -31,6 +31,7 @@ CASES: tuple[tuple[str, str | None, dict[str, int], dict[str, Any]], ...] = (
     ("smoothcnn.cifake-bounded-at", "cifake", RANKED, {}),
     ("npr.cifake-pgd-at", "cifake", RANKED, {}),
     (f"{HERE}/robust_models.py:residual", "cifake", RANKED, ADVERSARIALLY),
+    (f"{HERE}/robust_models.py:separable", "cifake", RANKED, ADVERSARIALLY),
     (f"{HERE}/robust_models.py:transformer", "cifake", RANKED, ADVERSARIALLY),
     ("npr.cifake", "cifake", RANKED, {}),
     ("npr.cifake", "cifake", {"worst_case": 64}, {}),

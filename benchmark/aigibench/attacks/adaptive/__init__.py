@@ -70,7 +70,7 @@ def _unsettled(tally: _Tally, settings: stages.Budgets) -> Tensor:
         )
         return tally.run(search, among)
 
-    found = [
+    first = [
         descend("descent", short, everyone, None),
         descend("random corner", short, everyone, stages.corner(threat, "corner")),
         descend("opposite corner", short, everyone, opposite),
@@ -83,14 +83,14 @@ def _unsettled(tally: _Tally, settings: stages.Budgets) -> Tensor:
     if len(left := tally.picks.nonzero()[:, 0]):
         doubtful[left] |= evidence.gradient_misleads(exact, batch[left], threat)
 
-    near = evidence.is_near(tally.clean, torch.stack(found))
+    near = evidence.is_near(tally.clean, found := torch.stack(first))
     for restart, steps in enumerate([settings.medium, *[long] * settings.restarts], 1):
         name, before = f"restart {restart}", tally.margins.clone()
         latest = descend(
             name, steps, near, opposite if restart == 3 else stages.corner(threat, name)
         )
-        near &= evidence.is_near(tally.clean, torch.stack([before, latest]))
-    return doubtful
+        near &= evidence.is_near(tally.clean, found := torch.stack([before, latest]))
+    return doubtful | (near & evidence.is_near(tally.margins, found))  # or they still disagree
 
 
 def _run(context: AttackContext, batch: Batch, settings: stages.Budgets) -> Tensor:
