@@ -95,7 +95,7 @@ def test_cards_are_valid_and_listed(cli):
         assert name.partition(".")[0] in names.available("detector")
         assert re.fullmatch("[0-9a-f]{64}", weights.sha256 or "0" * 64)
         assert (listed[name] == "ship") == (path.parent / weights.file).exists()
-    assert [listed[name] for name in ("commfor.224", "safe.progan", "enet")] == [
+    assert [listed[name] for name in ("commfor.224", "freqnet.progan", "enet")] == [
         "download",
         "download by hand",
         "must be trained",

@@ -9,8 +9,8 @@ from torch import nn
 
 from aigibench import UserError, evaluate
 from aigibench_zoo import adversary
-from aigibench_zoo.defenses import trim, trim_entropy
-from toys import Linear, images
+from aigibench_zoo.defenses import fsqueeze, trim, trim_entropy
+from toys import Brightness, Linear, images, linear_file, write_folder
 
 getcontext().prec = 120
 logits = st.floats(-150, 150, width=32)
@@ -98,3 +98,49 @@ def test_trim_on_cifake(shared):
     accuracy = evaluate("npr", "trim", "cifake", **settings).accuracy
     assert min(accuracy["clean"], accuracy["pgd"]) >= 0.9
     assert accuracy["worst_case"] <= 0.01
+
+
+class Roughness(nn.Module):
+    """Noise is fake. Blurring and cropping remove it."""
+
+    def forward(self, x):
+        return 20 * x.diff().abs().mean((1, 2, 3)) - 2
+
+
+def batch(n):
+    """Fakes are both brighter and rougher."""
+    y = torch.arange(n) % 2
+    noise = torch.rand(n, 3, 16, 16, generator=torch.Generator().manual_seed(n))
+    return torch.where(y.view(-1, 1, 1, 1) == 1, 0.6 + 0.4 * noise, 0.1 * noise), y
+
+
+@pytest.mark.parametrize(
+    ("model", "architecture", "chosen"),
+    [(Roughness, "", "flip"), (Brightness, "", "crop"), (Roughness, "cnnspot", "crop")],
+)
+def test_validation_chooses_the_denoiser_unless_the_paper_does(model, architecture, chosen):
+    detector, records = model(), []
+    detector.architecture = architecture
+    for defense in (trim.build(detector), trim.build(detector, denoiser=chosen)):
+        torch.manual_seed(0)
+        records.append(defense.calibrate([batch(40)]))
+        assert (records[-1]["denoiser"], defense.random) == (chosen, chosen == "crop")
+        assert f"the denoiser {chosen}" in records[-1].pop("notes")[0]
+    assert records[0] == records[1]
+
+
+@pytest.mark.parametrize(
+    ("module", "few", "enough"), [(trim, 396, 398), (trim_entropy, 198, 199), (fsqueeze, 18, 19)]
+)
+def test_calibration_says_when_it_has_too_few_images(module, few, enough):
+    for n in (few, enough):
+        notes = module.build(Brightness()).calibrate([batch(n)])["notes"]
+        assert any("Too few" in note for note in notes) == (n == few)
+
+
+def test_calibrations_notes_are_shown_and_stored(cli):
+    command = "eval --defense trim --attacks clean --json --dataset"
+    done = cli(command, write_folder("images", 40), "--model", linear_file())
+    assert "TRIM chose the denoiser" in done.err and "Too few validation images" in done.err
+    (row,) = cli("query --json", "SELECT calibration FROM runs").json
+    assert json.loads(row["calibration"])["notes"][0] in " ".join(done.err.split())

@@ -24,7 +24,7 @@ class Weights(BaseModel, extra="forbid"):
     repo: str | None = None  # on the Hub
     github: Repository | None = None
     revision: str | None = None
-    sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
+    sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
     url: str | None = None  # where the authors publish it
     prefix: str = ""  # put before the file's keys
 

@@ -1,5 +1,7 @@
 """LFM (BMVC 2025): the strongest local responses of a small network to 2x2 pixel differences."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -23,7 +25,7 @@ class Lfm(nn.Module):
         # The published file holds these two filters. `cell_residual` does their work faster.
         self.downsample_conv = _fixed([[1, 0], [0, 0]])
         self.upsample_conv = _fixed([[1, 1], [1, 1]])
-        self.cnn = nn.ModuleDict()
+        self.cnn: Any = nn.ModuleDict()
         for i in range(1, len(WIDTHS)):
             layer = nn.Conv2d(WIDTHS[i - 1], WIDTHS[i], 2), nn.BatchNorm2d(WIDTHS[i])
             self.cnn[f"layer{i}"] = nn.Sequential(*layer)
@@ -34,8 +36,8 @@ class Lfm(nn.Module):
         x = cell_residual(self.normalize(x)).abs().contiguous(memory_format=torch.channels_last)
         *pooled, last = self.cnn.values()
         for layer in pooled:  # pooling first leaves the ReLU a quarter of the values
-            x = nn.functional.max_pool2d(conv_norm(x, *layer.children()), 2).relu()
-        x = self.covn1_1(conv_norm(x, *last.children()).relu_()).flatten(2)
+            x = nn.functional.max_pool2d(conv_norm(x, *layer), 2).relu()
+        x = self.covn1_1(conv_norm(x, *last).relu_()).flatten(2)
         # An image under 48 px has too few positions, and zeros stand in for the rest.
         strongest = x.topk(min(STRONGEST, x.shape[2])).values
         return self.fc1(
