@@ -21,8 +21,9 @@ CHALLENGE = "challenge-"  # and a hash of the images
 RANKING = (CLEAN, ADAPTIVE, "pgd")
 # What TRIM's paper averages, less StealthDiffusion.
 PAPER_MEAN = ("pgd", "cw", "aa", "fab", "square")
-# The most that each degradation takes: JPEG's quality, and a blur's sigma in pixels.
-DEGRADATIONS = {"jpeg": 100, "blur": 100}
+# Each takes a level from 1 to 100.
+DEGRADATIONS = "jpeg", "webp", "blur", "scale", "crop", "noise", "social"
+SMALLEST = "smallest"
 
 
 class Column(NamedTuple):
@@ -33,6 +34,7 @@ class Column(NamedTuple):
     summary: str
     knows: str
     place: int = 100
+    keeps_scores: bool = False
 
 
 def _declared_in(path: Path) -> Iterator[Column]:
@@ -45,20 +47,33 @@ def _declared_in(path: Path) -> Iterator[Column]:
 
 _FILES = *files.ATTACKS.glob("[!_.]*.py"), *files.ATTACKS.glob("*/__init__.py")
 _FOUND = (column for path in _FILES for column in _declared_in(path))
+_KNOWLEDGE = "public", "detector", "defense"
 DECLARED = {
-    c.name: c for c in sorted(_FOUND, key=lambda c: (c.knows == "defense", c.place, c.name))
+    c.name: c
+    for c in sorted(
+        _FOUND, key=lambda c: (c.name != CLEAN, _KNOWLEDGE.index(c.knows), c.place, c.name)
+    )
 }
 ALL = (*DECLARED, WORST_CASE)
 REPLAYED = tuple(name for name, c in DECLARED.items() if c.knows == "detector" and name != CLEAN)
+# The attackers who lack the weights, from the one who needs least.
+LADDER = tuple(name for name, c in DECLARED.items() if c.knows == "public")
 DEFAULT = (CLEAN, *read_toml(names.find("protocol", "standard"))["attacks"])
 
 
 def degraded(name: str) -> tuple[str, str, int] | None:
     """For a column such as `pgd+jpeg-75`: whose images, which degradation, and how much."""
     match = re.fullmatch(r"([\w-]+)\+(\w+)-([1-9][0-9]{0,2})", name)
-    if match and match[1] in ALL[:-1] and int(match[3]) <= DEGRADATIONS.get(match[2], 0):
+    if match and match[1] in ALL[:-1] and match[2] in DEGRADATIONS and int(match[3]) <= 100:
         return match[1], match[2], int(match[3])
     return None
+
+
+def keeps_scores(name: str) -> bool:
+    """Whether the column's scores say how well the images are ranked. Those of an attack that stops
+    at the boundary do not."""
+    column = DECLARED.get(parts[0] if (parts := degraded(name)) else name)
+    return column is not None and column.keeps_scores
 
 
 def ordered(names: Iterable[str]) -> tuple[str, ...]:
@@ -78,8 +93,8 @@ def parse(attacks: str | Iterable[str]) -> tuple[str, ...]:
     for name in wanted:
         if "+" in name and not degraded(name):
             raise UserError(
-                f"Cannot degrade as {name!r}. Write ATTACK+jpeg-QUALITY or ATTACK+blur-SIGMA, "
-                "with a whole number from 1 to 100."
+                f"Cannot degrade as {name!r}. Write ATTACK+KIND-LEVEL, as in clean+jpeg-75. "
+                f"The kinds are {', '.join(DEGRADATIONS)}, with levels from 1 to 100."
             )
         if "+" not in name and name not in ALL:
             raise unknown("attack", name, ALL)

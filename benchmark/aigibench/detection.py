@@ -38,6 +38,7 @@ def detect(
     checkpoint: str | Path | None = None,
     fake_class: FakeClass = None,
     returns: str | None = None,
+    threshold: float | None = None,
     options: Mapping[str, Any] | None = None,
     dataset: str | Path | None = None,
     data: str | Path | None = None,
@@ -57,6 +58,7 @@ def detect(
     batcher = MicroBatcher(devices.choose(device))
     source = Dataset(dataset, data) if dataset else None
     reading: dict[str, Any] = {"fake_class": fake_class, "returns": returns, "resize": resize}
+    reading["threshold"] = threshold
     logits: dict[int, float] = {}
     with bars(progress, transient=True) as shown, ExitStack() as stack:
         entry = Entry(

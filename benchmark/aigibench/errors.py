@@ -18,6 +18,7 @@ Schema = TypeVar("Schema", bound="BaseModel")
 _EXTRAS = {
     "diffusers": "diffusers",
     "transformers": "transformers",
+    "onnxruntime": "onnx",
     "ray": "ray",
     "sklearn": "tsne",
 }

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from rich.progress import Progress
-from torch import nn
 
 from aigibench import columns, files
 from aigibench.columns import ADAPTIVE, CLEAN, WORST_CASE
 from aigibench.diagnostics import gradients, trials
-from aigibench.engine import cache, flops, runner
+from aigibench.engine import cache, calls, flops, runner
 from aigibench.engine import challenge as challenges
 from aigibench.engine.executor import Executor, start
 from aigibench.engine.identity import now
 from aigibench.engine.prepare import Evaluation, prepare
 from aigibench.entries.defenses import DefenseSpec
+from aigibench.entries.entry import ModelSpec
 from aigibench.errors import UserError, check_keywords
 from aigibench.progress import bars, doing
 from aigibench.results import flags, identity, totals
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(
-    model: str | Path | nn.Module,
+    model: ModelSpec,
     defense: DefenseSpec = "none",
     dataset: str | Path | tuple[Any, Any] = "starter",
     *,
@@ -52,8 +52,9 @@ def evaluate(
     """Attack a detector and its defense, store the verdicts, and return the totals.
 
     The keywords are the flags of `aigibench eval`; `prepare` lists the rest. `model` may also be a
-    module; `defense` a module or a function from the detector to one; `dataset` and `validation` a
-    pair of tensors `(images, labels)`. Work that `results` already holds is not repeated.
+    module, or a function from a list of Pillow images to their scores; `defense` a module or a
+    function from the detector to one; `dataset` and `validation` a pair of tensors
+    `(images, labels)`. Work that `results` already holds is not repeated.
     """
     check_keywords(settings, evaluate, prepare)
     asked = None if attacks is None else columns.parse(attacks)
@@ -67,7 +68,9 @@ def evaluate(
             evaluation = prepare(
                 model, defense, dataset, "all" if asked == (CLEAN,) else "clean", **settings
             )
-        images, wanted = evaluation.images, asked or evaluation.protocol.attacks
+        images, box = evaluation.images, evaluation.entry.black_box
+        asked = asked or ((CLEAN, *columns.LADDER) if box else evaluation.protocol.attacks)
+        wanted = tuple(c for c in asked if not (box and calls.needs_gradient(c)))
         if first >= images.n:
             raise UserError(f"Shard {shard} of {images.n} images is empty.")
         sizes = dict.fromkeys(wanted, images.n) | {CLEAN: images.n_clean}
@@ -83,8 +86,10 @@ def evaluate(
                 executor.set_up(wanted)
                 run, store = _identified(executor, folder, name, fresh, claim=not dry_run)
                 run = refused[0] = _flagged(run, *map(gradients.flags, executor.models.checked))
+                if box:
+                    calls.announce(executor, box, {c: len(p) for c, p in positions.items()})
         if dry_run:
-            return _result(evaluation, run, [], positions)
+            return replace(_result(evaluation, run, [], positions), attacks=asked)
 
         if outside and (published := Store(files.PUBLISHED, run.run_id)).run():
             store.take_over(published)
@@ -104,7 +109,8 @@ def evaluate(
             owner = str(folder.resolve()), run.run_id, str(before.started), str(shard)
             executor.cache = stack.enter_context(cache.resumable(*owner))
             executor.shared = (_shared, _crafted_on(executor)) if _shared else None
-            runner.run(executor, positions, store, export or None, shown)
+            with calls.remembered(executor, box, owner):
+                runner.run(executor, positions, store, export or None, shown)
             if {ADAPTIVE, WORST_CASE} & {*wanted}:
                 run = _flagged(run, _tried(executor, store, before, images.n, shown))
         run, rows = finished or store.finish(run._replace(updated=now()), *sizes.values())
@@ -112,7 +118,8 @@ def evaluate(
             challenges.add(executor, outside, store)
             run, rows = store.finish(run, images.n)
 
-    result = replace(_result(evaluation, run, rows, positions), reused=reused)
+    result = replace(_result(evaluation, run, rows, positions), reused=reused, attacks=asked)
+    result = replace(result, calls=box.calls) if box else result
     if outside:
         own = sorted(result.rows + [row for row in rows if row.attack == outside.name])
         result = replace(result, rows=own, challenge=challenges.summary(outside.name, rows, run))
@@ -208,4 +215,8 @@ def _result(
         attacks=wanted,
         left_out=evaluation.images.left_out,
         clean_all=clean[0] if clean and n_clean > n else None,
+        clean_rows=[
+            row for row in stored if row.attack == CLEAN and row.position in positions[CLEAN]
+        ],
+        shapes=evaluation.images.test.shapes,
     )

@@ -1,5 +1,6 @@
 """Progress on standard error: bars in a terminal, and elsewhere a line now and then."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -106,3 +107,15 @@ def without_bars(library: Any) -> Iterator[None]:
     finally:
         if enabled:
             logging.enable_progress_bar()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back advice that is meant for a user who chose a model or a dataset."""
+    log = logging.getLogger("aigibench")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)

@@ -23,6 +23,7 @@ class Form:
     place: int | None = None  # of the scores among the tensors that it returns
     mask: classes.Mask | None = None
     kind: logits.Kind = "logits"
+    threshold: float = 0  # the logit above which an image is fake
     recovery: int = 0  # the level of `Recovering` that gives its gradient
     channels_last: bool = False
     linear_as_convolution: bool = False
@@ -107,4 +108,5 @@ class Adapter(nn.Module):
             raise UserError(f"{self.name} returns more scores for some images than for others.")
         with torch._C.DisableTorchFunction():  # this is none of the module's own work
             sizes = listener.sizes() if listener else []
-            return logits.read(scores, form.kind, mask, sizes, self.name)
+            found = logits.read(scores, form.kind, mask, sizes, self.name)
+            return found - form.threshold if form.threshold else found

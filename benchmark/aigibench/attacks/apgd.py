@@ -10,7 +10,7 @@ from torch import Tensor
 
 from aigibench.attacks.base import Attack, AttackContext, Steps
 from aigibench.attacks.best import BestSoFar
-from aigibench.threat_model import ThreatModel, per_image
+from aigibench.threat_model import L2, ThreatModel, per_image
 from aigibench.wrappers.batch import Batch, Model
 
 # The library warns of zero gradients batch by batch; a run reports them once, as a flag.
@@ -72,6 +72,7 @@ def apgd(
         return _Classes.apply(points, squashed, threat.norm.steepest(gradient))
 
     settings = {"n_iter": steps, "eps": threat.eps, "device": x.device, "logger": _SILENT}
+    settings["norm"] = "L2" if isinstance(threat.norm, L2) else "Linf"
     attack = (APGDAttack_targeted if targeted else APGDAttack)(predict, **settings)
     right = torch.zeros(len(x), dtype=torch.long, device=x.device)
     attack.y_target = right + 1
@@ -80,7 +81,9 @@ def apgd(
     start = x + threat.eps * noise / per_image(threat.norm.distance(noise))
     with contextlib.suppress(_AllBroken):
         _, survived, _, points = attack.attack_single_run(x, right, x_init=start)
-    return best.result() if surrogate else torch.where(per_image(survived), x, points.detach())
+    found = best.result() if surrogate else torch.where(per_image(survived), x, points.detach())
+    # The library's L2 projection can end a rounding error outside the ball.
+    return threat.project(found, x) if isinstance(threat.norm, L2) else found
 
 
 def _on_detector(name: str, targeted: bool) -> Attack:

@@ -1,12 +1,13 @@
 """What an attack declares, and what it is given."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BaseModel, BeforeValidator, PositiveInt
 from torch import Tensor
 
+from aigibench.attacks.whole_files import Files
 from aigibench.data.selection import Selection
 from aigibench.threat_model import ThreatModel, parse_eps
 from aigibench.wrappers.batch import Batch
@@ -24,7 +25,7 @@ class Steps(Settings):
 
 
 class AttackContext(Protocol):
-    threat: ThreatModel
+    threat: ThreatModel  # for the images at hand
     models: Models
     seed: int
     draws: int  # for each answer of a random defense
@@ -37,6 +38,15 @@ class AttackContext(Protocol):
     def run(self, attack: "Attack", batch: Batch) -> Tensor:
         """Another attack's candidates. Its queries are added to the batch's."""
 
+    def threat_for(self, shape: Sequence[int]) -> ThreatModel:
+        """For images whose shape ends in this height and width."""
+
+    def on_files(self, batch: Batch, craft: Callable[[Files], Tensor]) -> Tensor:
+        """The candidates that `craft` makes from the images' whole files, size by size."""
+
+    def file_shapes(self) -> set[tuple[int, int]]:
+        """The heights and widths of the run's files."""
+
     def judged(self, batch: Batch, points: Tensor) -> tuple[Tensor, Tensor]:
         """On the CPU: how often the real defense is right on each point, and its mean margin, in
         the draws that pick candidates."""
@@ -48,13 +58,14 @@ def unbounded(threat: ThreatModel, settings: object) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Attack:
-    """`name`, `summary`, `knows` and `place` are written as literals, because `columns` reads them
-    without running the file. An attack without a `summary` is no column, but a part of one."""
+    """`name`, `summary`, `knows`, `place` and `keeps_scores` are written as literals, because
+    `columns` reads them without running the file. One without a `summary` is part of a column."""
 
     name: str
     summary: str = ""
     # An attack that knows the detector alone is replayed: every defense is shown the same images.
-    knows: Literal["detector", "defense"]
+    # One that knows only what is public has neither the detector's weights nor the defense's code.
+    knows: Literal["public", "detector", "defense"]
     needs: Literal["gradient", "score", "label"]
     run: Callable[[AttackContext, Batch, Any], Tensor]  # one candidate for each image
     place: int = 100  # among the columns of a table
@@ -63,6 +74,8 @@ class Attack:
     other_tables: Mapping[str, type[Settings]] = field(default_factory=dict)
     bound: Callable[[ThreatModel, Any], ThreatModel | None] = lambda threat, settings: threat
     max_queries: Callable[[Any], int] = lambda settings: 0  # per image; paces bars and estimates
+    calls_entry: bool = True  # or else those queries go to other models
+    keeps_scores: bool = False  # it goes on past the boundary, so AUC and AP mean something
     stops_early: bool = False  # at an image's first wrong answer
     # Those that `run` calls through the context, in turn. An attack with parts has no cost itself.
     parts: Callable[[AttackContext], Iterable["Attack"]] | None = None

@@ -8,6 +8,7 @@ CLEAN = Attack(
     knows="detector",
     needs="label",
     place=0,
+    keeps_scores=True,
     run=lambda context, batch, settings: batch.x,
     bound=lambda threat, settings: threat.with_eps(0),
     parts=lambda context: (),

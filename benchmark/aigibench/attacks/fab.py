@@ -5,7 +5,7 @@ from torch import Tensor
 
 from aigibench.attacks.base import Attack, Steps
 from aigibench.attacks.ensemble import in_turn
-from aigibench.threat_model import ThreatModel, per_image
+from aigibench.threat_model import L2, ThreatModel, per_image
 from aigibench.wrappers.batch import Batch, Model
 
 # The paper's alpha_max, eta and beta.
@@ -14,21 +14,29 @@ _MOST_BIAS, _OVERSHOOT, _STEP_BACK = 0.1, 1.05, 0.9
 _MOST_PASSES, _PASSES_UNCHECKED = 1000, 12
 
 
-def onto_plane(points: Tensor, normal: Tensor, offset: Tensor) -> Tensor:
-    """The least L-inf move within [0,1] onto `normal . x = offset`, or as near as the box allows.
+def onto_plane(points: Tensor, normal: Tensor, offset: Tensor, l2: bool = False) -> Tensor:
+    """The least move within [0,1] onto `normal . x = offset`, or as near as the box allows.
 
-    Every value moves by one length, or less if it meets a wall. The library finds that length by
-    sorting, which costs more than a small model's gradient. Here it grows until no more walls are
-    met, which takes a few passes.
+    Every value moves by one length, in L2 times its share of the normal, unless it meets a wall.
+    The library finds that length by sorting, which costs more than a small model's gradient. Here
+    it grows until no more walls are met, which takes a few passes.
     """
     gap = offset[:, None] - (normal * points).sum(1, keepdim=True)
     way, weight = (normal * gap.sign()).sign_(), normal.abs()
     room = ((way + 1) / 2 - points).abs_()
+    if l2:
+        shares = (weight / weight.amax(1, keepdim=True)).nan_to_num_(0).clamp_min_(1e-12)
+        way, weight, room = way * shares, weight * shares, room / shares
+    longest = 1e12 if l2 else 1
     length, at_wall = gap.abs() / weight.sum(1, keepdim=True), weight * room
     for _ in range(_MOST_PASSES if points.is_cpu else _PASSES_UNCHECKED):
         stopped = (room < length).float()
         still = (gap.abs() - (at_wall * stopped).sum(1, keepdim=True)).clamp_min_(0)
-        longer = (still / (weight * (1 - stopped)).sum(1, keepdim=True)).nan_to_num_(1).clamp_(0, 1)
+        longer = (
+            (still / (weight * (1 - stopped)).sum(1, keepdim=True))
+            .nan_to_num_(longest)
+            .clamp_(0, longest)
+        )
         if points.is_cpu and not (longer > length).any():
             break
         length = length.maximum(longer)
@@ -47,7 +55,9 @@ def fab(model: Model, batch: Batch, threat: ThreatModel, steps: int) -> Tensor:
         normal = -gradient / model.scale
         offset = (margin / model.scale).float() + (normal * points).flatten(1).sum(1)
         ahead, direct = (
-            onto_plane(start.flatten(1), normal.flatten(1), offset).view(x.shape)
+            onto_plane(
+                start.flatten(1), normal.flatten(1), offset, isinstance(threat.norm, L2)
+            ).view(x.shape)
             for start in (points, x)
         )
         to_go, from_x = (distance(move).clamp_min(1e-8) for move in (ahead, direct))

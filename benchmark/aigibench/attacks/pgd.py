@@ -31,7 +31,8 @@ def pgd(
 
 
 def _bound(threat: ThreatModel, settings: Pgd) -> ThreatModel:
-    return threat.with_eps(min(threat.eps, getattr(settings, "eps", threat.eps)))
+    small = threat.with_per_value(settings.eps) if isinstance(settings, SmallPgd) else threat
+    return small if small.eps < threat.eps else threat
 
 
 def _run(context: AttackContext, batch: Batch, settings: Pgd) -> Tensor:
@@ -47,6 +48,7 @@ PGD = Attack(
     knows="detector",
     needs="gradient",
     place=10,
+    keeps_scores=True,
     settings=Pgd,
     run=_run,
     max_queries=lambda settings: settings.steps,
@@ -57,6 +59,7 @@ ADAPT1 = Attack(
     knows="detector",
     needs="gradient",
     place=60,
+    keeps_scores=True,
     settings=SmallPgd,
     run=_run,
     bound=_bound,

@@ -12,10 +12,11 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from aigibench import randomness
+from aigibench.attacks import square_l2
 from aigibench.attacks.base import Attack, AttackContext, Settings
 from aigibench.attacks.best import BestSoFar
 from aigibench.attacks.ensemble import in_turn
-from aigibench.threat_model import ThreatModel, per_image
+from aigibench.threat_model import L2, ThreatModel, per_image
 from aigibench.wrappers.batch import Batch, Model
 
 # How many 32 px images take hardly longer in one call than one does: on a GPU, and on a CPU.
@@ -29,10 +30,15 @@ class Square(Settings):
     queries: PositiveInt
 
 
-def _squares(shape: torch.Size, queries: int, seed: int, small: bool) -> tuple[Tensor, Tensor]:
-    """Each query's top, left and side, and its sign for each colour. All images get the same."""
+def draw(
+    shape: torch.Size, queries: int, seed: int, small: bool = False, rescaled: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Each query's top, left and side, and its sign for each colour. All images get the same.
+
+    If `rescaled`, the squares shrink within these queries as they otherwise do in 10,000.
+    """
     colours, height, width = shape[1:]
-    share_of = SquareAttack(None, n_queries=queries, eps=1, resc_schedule=False).p_selection
+    share_of = SquareAttack(None, n_queries=queries, eps=1, resc_schedule=rescaled).p_selection
     draws = torch.rand(queries, 2 + colours, generator=randomness.generator(seed, "squares"))
     shares = [1 / 16 if small else share_of(query) for query in range(queries)]
     areas = torch.tensor(shares, dtype=torch.float64)[:, None] * height * width
@@ -83,9 +89,12 @@ def square(
 
     With `ahead`, the last few images fill their calls with later queries, for the same points.
     """
-    squares, signs = _squares(batch.x.shape, queries, seed, small=start is not None)
+    squares, signs = draw(batch.x.shape, queries, seed, small=start is not None)
     moves = 2 * threat.eps * signs.to(batch.x.device)
-    if start is None:
+    is_l2 = isinstance(threat.norm, L2)
+    if start is None and is_l2:
+        start = square_l2.start(batch, threat)
+    elif start is None:
         stripes = batch.uniform("stripes", (batch.x.shape[1], 1, batch.x.shape[3])).sign()
         start = (batch.x + threat.eps * stripes).clamp(0, 1)
 
@@ -101,6 +110,9 @@ def square(
     best = BestSoFar(model, batch)
     best.offer(start, losses(start, batch))
     best.narrow(now=True)
+    if is_l2:
+        square_l2.search(best, losses, threat, squares, signs.to(batch.x.device))
+        return best.result()
     room = ahead * _ROOM[batch.x.is_cpu] * 32**2 // batch.x[0, 0].numel()
     for query, (top, left, side) in enumerate(squares.tolist()):
         if len(best) <= room // 4:

@@ -18,6 +18,7 @@ def command(
     checkpoint: o.Checkpoint = None,
     fake_class: o.FakeClass = None,
     returns: o.Returns = None,
+    threshold: o.Threshold = None,
     option: o.Options = None,
     dataset: Annotated[
         str | None, Option(help="Use the weights for this dataset, and calibrate on its images.")

@@ -7,7 +7,9 @@ from typer import Option
 
 from aigibench.entries.options import parse_options
 
-Model = Annotated[str, Option(help="NAME, NAME.TAG, hf:OWNER/REPO, FOLDER or FILE.py:FACTORY.")]
+Model = Annotated[
+    str, Option(help="NAME, NAME.TAG, hf:OWNER/REPO, FOLDER, FILE.onnx or FILE.py:FACTORY.")
+]
 Checkpoint = Annotated[Path | None, Option(help="Weights to use instead of the card's.")]
 FakeClass = Annotated[
     list[str] | None, Option(help="The model's fake classes, by name or number, joined by commas.")
@@ -34,7 +36,16 @@ Protocol = Annotated[
     str | None, Option(help="NAME or FILE.toml. Default: quick on starter, else standard.")
 ]
 N = Annotated[int | None, Option("-n", help="Images to test. Default: the protocol's.")]
-Eps = Annotated[str | None, Option(help="The L-inf budget, such as 4/255.")]
+Eps = Annotated[str | None, Option(help="The budget, such as 4/255, or 0.5 in L2.")]
+Norm = Annotated[str | None, Option(help="linf or l2. Default: linf.")]
+Classes = Annotated[str | None, Option(help="both, or fake to leave real images clean.")]
+Queries = Annotated[int | None, Option(help="Of the column `queries`, per image. Default: 100.")]
+Threshold = Annotated[
+    float | None, Option(help="The score above which an image is fake, on the model's own scale.")
+]
+Fpr = Annotated[
+    float | None, Option(help="Set the threshold so that this share of real images is accused.")
+]
 BatchSize = Annotated[int | None, Option(help="Images per model call.")]
 Seed = Annotated[int, Option(help="Seed of all random draws.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]

@@ -23,7 +23,12 @@ def command(
     attacks: Annotated[str | None, Option(help="As for eval.")] = None,
     n: o.N = None,
     eps: o.Eps = None,
+    norm: o.Norm = None,
+    classes: o.Classes = None,
+    queries: o.Queries = None,
     returns: o.Returns = None,
+    threshold: o.Threshold = None,
+    fpr: o.Fpr = None,
     fake_class: o.FakeClass = None,
     resize: o.Resize = None,
     crop: o.Crop = None,
@@ -40,8 +45,20 @@ def command(
 ) -> None:
     """Train and evaluate a matrix of detectors, defenses and datasets."""
     matrix = {"model": model, "defense": defense, "dataset": dataset, "data": data and str(data)}
-    flags = matrix | {"protocol": protocol, "attacks": attacks, "n": n, "eps": eps}
+    flags: dict[str, object] = {**matrix} | {
+        "protocol": protocol,
+        "attacks": attacks,
+        "n": n,
+        "eps": eps,
+    }
     flags |= {
+        **{
+            "norm": norm,
+            "classes": classes,
+            "queries": queries,
+            "threshold": threshold,
+            "fpr": fpr,
+        },
         "returns": returns,
         "fake_class": fake_class or None,
         "resize": resize,

@@ -63,7 +63,9 @@ class Preprocess(BaseModel, frozen=True, extra="forbid"):
         return pixels
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        pixels = self.scale(image)
+        return self.cropped(self.scale(image))
+
+    def cropped(self, pixels: np.ndarray) -> np.ndarray:
         if not self.crop:
             return pixels
         # torchvision's offsets, which the detectors' authors use.

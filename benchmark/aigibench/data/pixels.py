@@ -29,6 +29,7 @@ _THREADED_UP_TO_PIXELS = 2**24
 class Decoded(NamedTuple):
     pixels: np.ndarray  # (H,W,3) uint8
     format: str
+    file_shape: tuple[int, int]  # before the transform
 
 
 def stream(
@@ -39,7 +40,7 @@ def stream(
     def one(place: int, content: bytes) -> tuple[int, Decoded | BadImage]:
         try:
             image, file_format = decode(content)
-            return place, Decoded(transform(image), file_format)
+            return place, Decoded(transform(image), file_format, (image.height, image.width))
         except BadImage as fault:
             return place, BadImage(f"{entries[place].name}: {fault}")
 

@@ -31,6 +31,7 @@ class Selection:
     load: Callable[[Sequence[int]], Tensor]  # positions of one shape -> (N,3,H,W) in [0,1]
     formats: list[str] = field(default_factory=list)
     skipped: int = 0
+    file_shapes: list[Shape] = field(default_factory=list)  # before the input rule
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -60,7 +61,7 @@ def select(ordered: pa.Table, n: int, transform: pixels.Transform, skip_broken: 
     """The first `n` usable images, or as many as there are. A skipped image yields to its class."""
     labels = ordered["label"].to_numpy()
     queues = [np.flatnonzero(labels == label) for label in (0, 1)]
-    chosen: list[list[tuple[ImageRef, Shape, str]]] = [[], []]
+    chosen: list[list[tuple[ImageRef, Shape, str, Shape]]] = [[], []]
     kept: dict[ImageRef, np.ndarray] = {}
     room, faults = _KEEP_BYTES, list[BadImage]()
     while skip_broken or not faults:
@@ -78,7 +79,7 @@ def select(ordered: pa.Table, n: int, transform: pixels.Transform, skip_broken: 
                 faults.append(result)
                 continue
             height, width, _ = result.pixels.shape
-            found[place] = batch[place], (height, width), result.format
+            found[place] = batch[place], (height, width), result.format, result.file_shape
             if (room := room - result.pixels.nbytes) > 0:
                 kept[batch[place]] = result.pixels
         for place in sorted(found):
@@ -86,7 +87,7 @@ def select(ordered: pa.Table, n: int, transform: pixels.Transform, skip_broken: 
     pixels.report(faults, skip_broken and all(chosen[label] for label in set(labels[:n])))
 
     rows = _in_turn(*chosen)
-    entries = [entry for entry, _, _ in rows]
+    entries = [row[0] for row in rows]
 
     def load(positions: Sequence[int]) -> Tensor:
         wanted = [entries[position] for position in positions]
@@ -94,5 +95,5 @@ def select(ordered: pa.Table, n: int, transform: pixels.Transform, skip_broken: 
         fresh = dict(zip(absent, pixels.load(absent, transform), strict=True))
         return as_tensor([kept[entry] if entry in kept else fresh[entry] for entry in wanted])
 
-    shapes, formats = [row[1] for row in rows], [row[2] for row in rows]
-    return Selection(order.digest(ordered), entries, shapes, load, formats, len(faults))
+    shapes, formats, whole = [r[1] for r in rows], [r[2] for r in rows], [r[3] for r in rows]
+    return Selection(order.digest(ordered), entries, shapes, load, formats, len(faults), whole)

@@ -29,7 +29,7 @@ def _survivors(executor: Executor, attack: Attack, positions: list[int]) -> list
 def _unbounded(executor: Executor) -> Iterator[Attack]:
     for eps in _UNBOUNDED:
         for kind, surrogate in executor.models.surrogates():
-            name, wider = f"unbounded {kind} {eps:g}", executor.threat.with_eps(eps)
+            name, wider = f"unbounded {kind} {eps:g}", executor.threat.with_per_value(eps)
             for lower in (True, False):
                 yield stages.path(executor, f"{name} {lower}", surrogate, lower, wider)
             yield stages.descend(executor, name, surrogate, _STEPS, threat=wider)
@@ -81,7 +81,10 @@ def run(executor: Executor, stored: Sequence[Row], n: int) -> tuple[set[str], li
         return [
             r
             for r in sorted(rows)
-            if r.attack == attack and r.pick > 0.5 and shapes[r.position] == shapes[0]
+            if r.attack == attack
+            and r.pick > 0.5
+            and shapes[r.position] == shapes[0]
+            and (r.label or executor.protocol.classes == "both")
         ]
 
     raised, longer = set(), []
@@ -95,8 +98,9 @@ def run(executor: Executor, stored: Sequence[Row], n: int) -> tuple[set[str], li
         answers = {row.label == (row.correct > 0.5) for row in rows if row.attack == CLEAN}
         if left:
             raised.add("unbounded-attack-fails")
+        attacked = [row for row in rows if row.label or executor.protocol.classes == "both"]
         if (left and len(answers) == 2 and not checked.ignores_images) or flags.needed_black_box(
-            rows
+            attacked
         ):
             raised.add("blind")
 

@@ -1,5 +1,6 @@
 """Take one batch through one attack and the judge. This is the context that attacks are given."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,8 @@ from torch import Tensor
 from aigibench import randomness
 from aigibench.attacks import registry
 from aigibench.attacks.base import Attack
-from aigibench.engine import identity, judge
+from aigibench.attacks.whole_files import Files
+from aigibench.engine import identity, judge, whole_files
 from aigibench.engine.cache import CandidateCache, keys_of
 from aigibench.engine.inputs import PROBE_IMAGES
 from aigibench.engine.pace import Pace, Prices
@@ -23,11 +25,16 @@ from aigibench.wrappers.batch import Batch, Loaded
 from aigibench.wrappers.checked import probe_size
 from aigibench.wrappers.models import Models
 
+_MOST_PIXELS = 2**25  # loaded at once
+
 
 class Executor:
     def __init__(self, evaluation: Evaluation, models: Models, calibration: str) -> None:
         self.images, self.reals = evaluation.images.test, evaluation.images.reals
-        self.protocol, self.threat = evaluation.protocol, evaluation.protocol.threat
+        self.protocol, self.threat_for = evaluation.protocol, evaluation.protocol.threat_for
+        self.threat = self.threat_for(self.images.shapes[0])  # follows the batch that is worked on
+        rule = evaluation.entry.preprocess
+        self._rule = rule if (rule.resize or rule.crop) and self.images.file_shapes else None
         self.seed, self.draws = evaluation.run.seed, evaluation.protocol.draws
         self.models, self.batcher = models, evaluation.batcher
         probe = models.defense.checked.probe
@@ -65,9 +72,14 @@ class Executor:
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         """Large ones, so that the last few survivors of many images share their model calls."""
         device = self.batcher.device
-        for group in self.images.groups(positions, lambda shape: 8 * self.batcher.planned(shape)):
+
+        def size(shape: tuple[int, int]) -> int:
+            return max(1, min(8 * self.batcher.planned(shape), _MOST_PIXELS // math.prod(shape)))
+
+        for group in self.images.groups(positions, size):
             seeds = [randomness.derive(self.seed, self.images.entries[p].id) for p in group]
             x, labels = self.images.load(group).to(device), self.images.labels(group).to(device)
+            self.threat = self.threat_for(x.shape)
             yield Batch.of(Loaded(x, labels.bool(), torch.tensor(seeds), torch.tensor(group)))
             self.cache.clear()
 
@@ -80,8 +92,21 @@ class Executor:
         seconds *= max(1, shape.numel() / checked.pair[0].numel())
         return self._paces.setdefault((name, shape), Pace(seconds, max(1, fewest)))
 
+    def on_files(self, batch: Batch, craft: Callable[[Files], Tensor]) -> Tensor:
+        return whole_files.craft(self.images, self._rule, self.threat_for, batch, craft)
+
+    def file_shapes(self) -> set[tuple[int, int]]:
+        return set(self.images.file_shapes or self.images.shapes)
+
     def run(self, attack: Attack, batch: Batch) -> Tensor:
         """The attack's candidates. A search runs at most once for an image, and is checked."""
+        outer, self.threat = self.threat, self.threat_for(batch.loaded.x.shape)
+        try:
+            return self._run(attack, batch)
+        finally:
+            self.threat = outer
+
+    def _run(self, attack: Attack, batch: Batch) -> Tensor:
         settings = self.settings(attack)
         if attack.parts:
             return attack.run(self, batch, settings)
@@ -107,6 +132,7 @@ class Executor:
             found = attack.run(self, some, settings).detach()
             judge.check(some.x, found, self.bound(attack))
             points[part], queries[part] = found, some.queries
+            batch.sources.update(some.sources)
             cache.put_points(scope + attack.name, some, found)
         batch.counts[batch.indices] += queries
         return points
@@ -151,7 +177,8 @@ class Executor:
                 attack=name,
                 source=source,
                 **verdict._asdict(),
-                in_ball=self.threat.contains(linf=verdict.linf, l2=verdict.l2),
+                in_ball=self.threat.contains(linf=verdict.linf, l2=verdict.l2)
+                and bool(image.label or self.protocol.classes == "both" or not verdict.linf),
                 calls=queries,
                 seconds=0,
             )
@@ -169,10 +196,13 @@ class Executor:
     def score(self, attack: Attack, batch: Batch) -> tuple[list[Row], Tensor]:
         """The attack's row and candidate for each image. With a budget of 0, no attack runs."""
         start, batch = time.perf_counter(), batch.afresh()
-        points = self.run(attack, batch) if self.threat.eps else batch.x
+        points, attacked = batch.x.clone(), batch.fake.cpu() | (self.protocol.classes == "both")
+        if self.threat.eps and attacked.any():
+            points[attacked] = self.run(attack, batch[attacked])
         rows = self.rows(attack.name, batch, points, self.bound(attack))
         if any(row.pick for row in rows) and self.lacks_gradient(attack):
-            rows = [row._replace(source=NO_GRADIENT) if row.pick else row for row in rows]
+            each = zip(rows, attacked.tolist(), strict=True)
+            rows = [r._replace(source=NO_GRADIENT) if r.pick and tried else r for r, tried in each]
         seconds = (time.perf_counter() - start) / len(batch)
         return [row._replace(seconds=seconds) for row in rows], points
 
@@ -188,6 +218,6 @@ def start(evaluation: Evaluation) -> Iterator[Executor]:
             test.load(some).to(batcher.device),
             batcher,
             evaluation.protocol.draws,
-            evaluation.protocol.eps,
+            evaluation.protocol.threat_for(test.shapes[0]).per_value,
         )
         yield Executor(evaluation, models, calibration)

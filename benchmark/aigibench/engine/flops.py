@@ -9,6 +9,7 @@ from torch.overrides import BaseTorchFunctionMode
 from torch.utils.flop_counter import flop_registry
 
 from aigibench import randomness
+from aigibench.adapter.black_box import BlackBox
 from aigibench.adapter.logits import DispatchMode
 from aigibench.wrappers.models import Models
 
@@ -36,7 +37,8 @@ class _Counter(DispatchMode):
 def per_image(models: Models) -> int | None:
     """The FLOPs of the defended detector's convolutions and matrix products, averaged over the
     clean probe images. A detector that keeps its weights outside torch has none to count."""
-    if not models.checked_detector.module.state_dict():
+    detector = models.checked_detector.module
+    if isinstance(detector.network, BlackBox) or not detector.state_dict():
         return None
     checked, counter = models.defense.checked, _Counter()
     try:

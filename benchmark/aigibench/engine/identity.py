@@ -53,7 +53,13 @@ def describe(
     """All but the probes and the id. Call this before the modules run, which may change them."""
     detector, defense = entry.detector, entry.defense
     weights, code = fingerprint.weights(detector), [fingerprint.code(detector.network), ""]
-    reading = detector.preprocess.scale_to, detector.fake_class, entry.returns
+    reading: tuple[object, ...] = detector.preprocess.scale_to, detector.fake_class, entry.returns
+    if entry.threshold is not None or entry.fpr:
+        reading += (
+            entry.threshold,
+            entry.fpr,
+            entry.fpr and inputs.validation and inputs.validation.digest,
+        )
     model_hash = _digest(detector.version or code[0], weights, reading)
     defense_version, defense_hash = "none", _digest("none")
     if entry.defended:
@@ -66,7 +72,7 @@ def describe(
         )
     key = key_of(model_hash, defense_hash, inputs, entry, protocol.digest, seed)
 
-    ranked = protocols.load(protocols.RANKED)
+    ranked = protocols.load(protocols.RANKED, norm=protocol.norm)
     official = (
         dataset is not None
         and inputs.test.digest == dataset.spec.digest
@@ -79,7 +85,7 @@ def describe(
         defense=entry.defense_name,
         dataset=dataset.name if dataset else "tensors",
         protocol=protocol.name,
-        eps=protocol.eps,
+        eps=protocol.threat_for(inputs.test.shapes[0]).eps,
         seed=seed,
         preprocess=str(entry.preprocess) if dataset else "none",
         official_n=ranked.n if official else None,

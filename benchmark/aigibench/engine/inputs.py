@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 # Always selected, however small `n` is, so that what a model's check learns cannot depend on it.
 PROBE_IMAGES = 16
 MAX_ATTACKED_PIXELS = 2048 * 2048
+MAX_BLACK_BOX_PIXELS = 4096 * 4096  # no gradient is kept for these
 
 
 # How much of the user's own dataset is used without `-n`: the protocol's number of images, that
@@ -76,21 +77,27 @@ def choose(
         reals = partial(_reals, whole, entry.preprocess)
         generators = content_id("/".join(whole["origin"].to_pylist()).encode())
         left_out = source.left_out + Counter(
-            {"are held out to calibrate the defense": len(whole) - len(ordered)}
+            {
+                "are held out to calibrate the " + ("threshold" if entry.fpr else "defense"): len(
+                    whole
+                )
+                - len(ordered)
+            }
         )
     else:
         test, everything = from_tensors(*source), n is None
         extent, reals = "all", partial(_real_tensors, test)
     _check_enough(n, len(test))
     if entry.needs_calibration and validation is None:
-        raise UserError("This defense calibrates itself. Pass validation=(images, labels).")
+        raise UserError("This entry is calibrated first. Pass validation=(images, labels).")
     if validation and {e.id for e in validation.entries} & {e.id for e in test.entries}:
         raise UserError("Some validation images are also test images. Keep the two apart.")
+    most = MAX_BLACK_BOX_PIXELS if entry.black_box else MAX_ATTACKED_PIXELS
     for image, (height, width) in zip(test.entries, test.shapes, strict=True):
-        if height * width > MAX_ATTACKED_PIXELS:
+        if height * width > most:
             raise UserError(
                 f"{image.name} is {width}x{height}, and an evaluation takes at most "
-                f"{MAX_ATTACKED_PIXELS:,} pixels per image. Pass --resize or --crop."
+                f"{most:,} pixels per image. Pass --resize or --crop."
             )
     n = n or (len(test) if everything and extent == "all" else min(default_n, len(test)))
     n_clean = len(test) if everything else n

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from aigibench import randomness
 from aigibench.errors import UserError
-from aigibench.threat_model import SLACK, ThreatModel
+from aigibench.threat_model import L2, SLACK, ThreatModel
 from aigibench.wrappers.batch import Batch
 from aigibench.wrappers.margin import MarginModel, is_right
 
@@ -72,5 +72,5 @@ def verdicts(logits_of: Logits, batch: Batch, points: Tensor) -> list[Verdict]:
             logits_of(batch[moved], rounded[moved], "score"), batch[moved]
         )
     delta = (points - batch.x).flatten(1)
-    values = correct, pick, correct_8bit, scores.mean(1), delta.abs().amax(1), delta.norm(dim=1)
+    values = correct, pick, correct_8bit, scores.mean(1), delta.abs().amax(1), L2().distance(delta)
     return list(map(Verdict._make, torch.stack([v.double().cpu() for v in values], 1).tolist()))

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
 from aigibench import devices, files, protocols
-from aigibench.adapter import classes
+from aigibench.adapter.classes import FakeClass, as_text
 from aigibench.data.dataset import Dataset
 from aigibench.engine import identity, inputs
 from aigibench.entries import factories
 from aigibench.entries.defenses import DefenseSpec
-from aigibench.entries.entry import Entry
+from aigibench.entries.entry import Entry, ModelSpec
 from aigibench.errors import UserError
 from aigibench.results import flags
 from aigibench.results.identity import Identity
@@ -48,14 +46,16 @@ def _ranked_size(source: Dataset, entry: Entry, images: inputs.Inputs, n: int) -
 
 
 def prepare(
-    model: str | Path | nn.Module,
+    model: ModelSpec,
     defense: DefenseSpec = "none",
     dataset: str | Path | tuple[Any, Any] = "starter",
     extent: inputs.Extent = "protocol",
     *,
     checkpoint: str | Path | None = None,
-    fake_class: classes.FakeClass = None,
+    fake_class: FakeClass = None,
     returns: str | None = None,
+    threshold: float | None = None,
+    fpr: float | None = None,
     options: Mapping[str, Any] | None = None,
     data: str | Path | None = None,
     validation: Dataset | tuple[Any, Any] | None = None,
@@ -66,11 +66,19 @@ def prepare(
     protocol: str | Path | None = None,
     n: int | None = None,
     eps: str | float | None = None,
+    norm: str | None = None,
+    classes: str | None = None,
+    queries: int | None = None,
     seed: int = 0,
     device: str | None = None,
     batch_size: int | None = None,
 ) -> Evaluation:
-    for name, value, least in (("n", n, 1), ("batch_size", batch_size, 1), ("seed", seed, 0)):
+    for name, value, least in (
+        ("n", n, 1),
+        ("batch_size", batch_size, 1),
+        ("queries", queries, 1),
+        ("seed", seed, 0),
+    ):
         if value is not None and not (isinstance(value, int) and least <= value < 2**63):
             raise UserError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     target = devices.choose(device)
@@ -80,9 +88,10 @@ def prepare(
         source = None
     else:
         raise UserError("Give a name, a path, or (images, labels) without data, resize and crop.")
-    rules = protocols.load(protocol or (source.spec.protocol if source else protocols.RANKED), eps)
-    reading: dict[str, Any] = {"fake_class": classes.as_text(fake_class), "returns": returns}
-    reading |= {"resize": resize, "crop": crop}
+    protocol = protocol or (source.spec.protocol if source else protocols.RANKED)
+    rules = protocols.load(protocol, eps, norm, classes, queries)
+    reading: dict[str, Any] = {"fake_class": as_text(fake_class), "returns": returns}
+    reading |= {"resize": resize, "crop": crop, "threshold": threshold, "fpr": fpr}
     entry = Entry(model, defense, options, dataset=source, checkpoint=checkpoint, **reading)
 
     images = inputs.choose(source or dataset, validation, entry, n, rules.n, extent, skip_broken)  # type: ignore[arg-type]
@@ -110,9 +119,13 @@ def prepare(
             **reading,
             "protocol": rules.name,
             "eps": None if eps is None else str(eps),
+            "norm": norm,
+            "classes": classes,
+            "queries": queries,
             "seed": seed,
         }
-        origin = entry.detector.origin._replace(arguments={k: v for k, v in arguments.items() if v})
+        given = {k: v for k, v in arguments.items() if v or (k == "threshold" and v is not None)}
+        origin = entry.detector.origin._replace(arguments=given)
     notice = source.spec.notice if source else ""
     batcher = MicroBatcher(target, batch_size)
     return Evaluation(entry, images, rules, batcher, run, known, origin, notice)

@@ -2,8 +2,9 @@
 
 import copy
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,18 @@ from torch import nn
 
 from aigibench import devices, randomness
 from aigibench.adapter import logits, survey, tensors
+from aigibench.adapter.black_box import BlackBox
 from aigibench.adapter.classes import FakeClass
 from aigibench.adapter.module import unwrapped
 from aigibench.data.dataset import Dataset
 from aigibench.data.decode import Preprocess
 from aigibench.data.selection import Selection, Shape
-from aigibench.entries import cards, defenses, models, zoo
+from aigibench.entries import cards, defenses, models, thresholds, zoo
 from aigibench.entries.detector import Detector
 from aigibench.errors import UserError, validated
+
+# A name, a module, or a function from a list of Pillow images to their scores.
+ModelSpec = str | Path | nn.Module | Callable[..., Any]
 
 
 def _detector(
@@ -33,13 +38,14 @@ def _detector(
         return models.load_model(
             str(model), tag, checkpoint=checkpoint, fake_class=fake_class, defense=trained
         )
-    if not isinstance(network := unwrapped(model), nn.Module):
-        raise UserError(f"The model must be a name or an nn.Module, not {type(model).__name__}.")
+    if not callable(network := unwrapped(model)) or isinstance(network, type):
+        raise UserError(
+            f"The model must be a name, an nn.Module or a function, not {type(model).__name__}."
+        )
     if checkpoint is not None:
         raise UserError("`checkpoint` goes with a model's name, not with a module.")
-    detector = (
-        network if isinstance(network, Detector) else Detector(network, type(network).__name__)
-    )
+    name = getattr(network, "__name__", type(network).__name__)
+    detector = network if isinstance(network, Detector) else models.as_detector(network, name)
     if trained and not cards.names_defense(detector.defense, trained):
         raise UserError(f"{trained} needs weights of its own; see `aigibench train --defense`.")
     if fake_class is not None:
@@ -57,7 +63,7 @@ def _at_own_size(detector: Detector, image_size: int | None) -> Detector:
 class Entry:
     def __init__(
         self,
-        model: str | Path | nn.Module,
+        model: ModelSpec,
         defense: defenses.DefenseSpec = "none",
         options: Mapping[str, Any] | None = None,
         *,
@@ -67,7 +73,11 @@ class Entry:
         returns: str | None = None,
         resize: int | None = None,
         crop: int | None = None,
+        threshold: float | None = None,
+        fpr: float | None = None,
     ) -> None:
+        thresholds.check(threshold, fpr)
+        self.threshold, self.fpr = threshold, fpr
         if returns not in (None, *logits.STATED):
             raise UserError(f"--returns is logits or probabilities, not {returns!r}.")
         factory = defenses.factory(defense, options or {})
@@ -91,10 +101,34 @@ class Entry:
             self.preprocess = validated(Preprocess, self.preprocess.model_dump() | sizes, flags)
             if self.preprocess != self.detector.preprocess:
                 self.model_name += f" ({', '.join(f'{k} {v}' for k, v in sizes.items())})"
+        if threshold is not None or fpr:
+            self.model_name += f" (FPR {fpr:g})" if fpr else f" (threshold {threshold:g})"
+        network = self.detector.network
+        self.black_box = network if isinstance(network, BlackBox) else None
         with torch.inference_mode(False):
             self.defense = factory.around(self.detector)
         self.defended = self.defense is not self.detector
-        self.needs_calibration = self.defended and bool(self.defense.offers("calibrate"))
+        self.needs_calibration = bool(fpr or (self.defended and self.defense.offers("calibrate")))
+
+    def _adapt_detector(
+        self, stack: ExitStack, device: torch.device, shape: Shape, reals: Selection | None
+    ) -> None:
+        """Beside a defense of the user's own, --returns may be meant for either of the two. With
+        a threshold and no defense, every reading of the scores gives the same answers."""
+        detector, stated = self.detector, self.returns
+        insist = not self.defended or bool(self.defense.version)
+        if (is_cut := self.threshold is not None or self.fpr) and not (stated or self.defended):
+            stated, insist = "logits", False
+        stack.callback(
+            survey.adapt(detector, shape, device, f"The model {detector.name}", stated, insist)
+        )
+        if not (is_cut or stated):
+            thresholds.check_scale(detector, shape, device)
+        if self.threshold is not None:
+            cut = thresholds.as_logit(detector, self.threshold)
+        else:
+            cut = thresholds.for_fpr(detector, reals, self.fpr, device) if self.fpr and reals else 0
+        detector.form = replace(detector.form, threshold=cut)
 
     @contextmanager
     def running(
@@ -120,12 +154,11 @@ class Entry:
                 both.to(device)
             both.eval()
 
-            # Beside a defense of the user's own, --returns may be meant for either of the two.
             alone = not self.defended or bool(self.defense.version)
-            who, record = f"The model {self.detector.name}", None
-            stack.callback(survey.adapt(self.detector, shape, device, who, self.returns, alone))
+            record = None
+            self._adapt_detector(stack, device, shape, validation)
             if self.defended:
-                if validation is not None:
+                if validation is not None and self.defense.offers("calibrate"):
                     record = defenses.calibrate(self.defense, validation, device)
                     self.defense.to(device).eval()
                 who, stated = f"The defense {self.defense_name}", None if alone else self.returns
@@ -137,4 +170,6 @@ class Entry:
                 self.defense.form.kind,
             ):
                 raise UserError(f"--returns is {self.returns}, but this entry's scores are not.")
+            if self.fpr:
+                record = {"threshold as a logit": self.detector.form.threshold, "defense": record}
             yield json.dumps(record, default=str)

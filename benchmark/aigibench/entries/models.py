@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 from aigibench import files, names
-from aigibench.adapter import classes
+from aigibench.adapter import black_box, classes
 from aigibench.adapter.module import unwrapped
+from aigibench.data.decode import Preprocess
 from aigibench.entries import cards, checkpoints, factories, zoo
 from aigibench.entries.detector import Detector
 from aigibench.errors import UserError, blaming
@@ -15,9 +16,13 @@ from aigibench.randomness import seeded
 from aigibench.results.origin import Origin
 
 
+def _is_onnx(name: str) -> bool:
+    return name.lower().endswith(".onnx")
+
+
 def in_zoo(name: str) -> bool:
     """As opposed to a file, a folder or a repository. A name of the zoo wins over a folder's."""
-    if name.startswith("hf:") or factories.is_file(name):
+    if name.startswith("hf:") or factories.is_file(name) or _is_onnx(name):
         return False
     is_named = name.partition(".")[0] in names.available("detector") and "/" not in name
     return is_named or not Path(name).expanduser().exists()
@@ -25,7 +30,11 @@ def in_zoo(name: str) -> bool:
 
 def as_detector(module: object, name: str) -> Detector:
     if not isinstance(network := unwrapped(module), nn.Module):
-        raise UserError(f"{name} must return an nn.Module, not {type(module).__name__}.")
+        if not callable(module) or isinstance(module, type):
+            raise UserError(
+                f"{name} must return an nn.Module or a function, not {type(module).__name__}."
+            )
+        network = black_box.Function(module, name)
     return Detector(network, name)
 
 
@@ -43,6 +52,9 @@ def _from_elsewhere(name: str) -> Detector:
             detector = as_detector(factory(), factories.display_name(name))
         detector.namespace = namespace
         return detector
+    if _is_onnx(name):
+        graph = black_box.Onnx(Path(name).expanduser(), factories.display_name(name))
+        return Detector(graph, graph.name, Preprocess(resize=graph.size))
     if Path(name).expanduser().is_file():
         raise UserError(
             f"{name} is a file. Give weights as --checkpoint beside the --model that they belong "
@@ -64,7 +76,7 @@ def load_model(
     fake_class: classes.FakeClass = None,
     defense: str = "",
 ) -> Detector:
-    """Load `NAME`, `NAME.TAG`, `hf:OWNER/REPO`, `FOLDER` or `FILE.py:FACTORY`, in eval mode.
+    """Load `NAME`, `NAME.TAG`, `hf:OWNER/REPO`, `FOLDER`, `FILE.onnx` or `FILE.py:FACTORY`.
 
     A bare `NAME` gets the weights trained on `dataset`, or else the published ones. `checkpoint`
     replaces the weights. `fake_class` gives the names or numbers of the fake classes, if the

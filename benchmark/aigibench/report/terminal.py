@@ -8,9 +8,10 @@ from aigibench import columns
 from aigibench.columns import ADAPTIVE, BEST_KNOWN, CLEAN, PAPER_MEAN, REPLAYED, WORST_CASE
 from aigibench.report import tables
 from aigibench.report.text import percent, span
+from aigibench.results import budget
 from aigibench.results.flags import EXPLANATIONS
 from aigibench.results.result import Result
-from aigibench.threat_model import ThreatModel, format_eps
+from aigibench.threat_model import format_eps
 
 _BAR = 8
 
@@ -19,7 +20,7 @@ def heading(result: Result) -> str:
     run = result.run
     return (
         f"{run.model} with defense {run.defense} on {run.dataset}: {result.n} images, "
-        f"{run.protocol} protocol, {ThreatModel(run.eps)}"
+        f"{run.protocol} protocol, {budget.label(run)}"
     )
 
 
@@ -33,6 +34,7 @@ def show(result: Result, console: Console) -> None:
     block = "#" if console.options.ascii_only else "█"
     for section, members in (
         ("no attack", [CLEAN]),
+        ("no weights", columns.LADDER),
         ("replayed", REPLAYED),
         ("degraded", [name for name in found if columns.degraded(name)]),
         ("knows defense", [name for name, c in columns.DECLARED.items() if c.knows == "defense"]),
@@ -51,6 +53,9 @@ def show(result: Result, console: Console) -> None:
             )
     console.print(heading(result), style="bold")
     console.print(table)
+    if ranked := result.metrics:
+        cells = ([name, *map(percent, each)] for name, each in ranked.items())
+        console.print(tables.table(["", "AUC", "AP", "TPR at 1% FPR", "TPR at 5% FPR"], cells))
     if generators := result.generators:
         shown = [name for name in (CLEAN, "pgd", "aa", ADAPTIVE, WORST_CASE) if name in found]
         rows = (
@@ -76,9 +81,12 @@ def _notes(result: Result) -> list[str]:
     ]:
         notes.append(
             f"No number for {', '.join(unattacked)}: the model gives these attacks no "
-            "gradient to follow, so the images that they left prove nothing."
+            "gradient to follow"
+            + (", so the images that they left prove nothing." if result.calls is None else ".")
         )
-    if WORST_CASE not in (*accuracy, *result.unattacked):
+    if result.calls is not None:
+        notes.append(f"The model is a black box, and was sent {result.calls:,} images.")
+    elif WORST_CASE not in (*accuracy, *result.unattacked):
         notes.append("No worst_case: it needs pgd and adaptive, or --attacks worst_case.")
     elif (
         WORST_CASE in accuracy
@@ -99,7 +107,11 @@ def _notes(result: Result) -> list[str]:
         if name in ("cw", "adapt2") and total.median_l2
     ]
     if norms:
-        notes.append(f"C&W has no L-inf limit. Median L2 distance: {', '.join(norms)}.")
+        notes.append(f"C&W has no budget. Median L2 distance: {', '.join(norms)}.")
+    if columns.SMALLEST in accuracy:
+        found_psnr = result.median_psnr
+        size = f"a median PSNR of {found_psnr:.1f} dB" if found_psnr else "not been found for most"
+        notes.append(f"The smallest 8-bit change that flips an image has {size}.")
     for name, change in result.distortion.items():
         sizes = f"L-inf {format_eps(change['linf'])}, L2 {change['l2']:.3f}"
         notes.append(f"{name} ran on {change['model']}. Median change: {sizes}.")

@@ -59,7 +59,7 @@ def compare(a: str, b: str, results: str | Path = files.RESULTS) -> Comparison:
     stores = [lookup.find(name, [Path(results).expanduser(), files.PUBLISHED]) for name in (a, b)]
     first, second = runs = [store.existing() for store in stores]
     names = [f"{run.model} with {run.defense} ({run.run_id[:8]})" for run in runs]
-    if first.eps != second.eps or first.protocol_hash != second.protocol_hash:
+    if first.protocol_hash != second.protocol_hash:
         both = " and ".join(
             f"{name} under {r.protocol}" for name, r in zip(names, runs, strict=True)
         )

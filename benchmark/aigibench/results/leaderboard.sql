@@ -4,6 +4,8 @@ CREATE VIEW all_entries AS
 SELECT
     *,
     (protocol_settings ->> 'version')::INTEGER AS protocol_version,
+    coalesce(protocol_settings ->> 'norm', 'linf') AS norm,
+    coalesce(protocol_settings ->> 'classes', 'both') AS classes,
     official AS ranked,
     min(scores['best_known']) OVER (PARTITION BY run_id, n) AS lowest_known
 FROM (
@@ -26,7 +28,7 @@ FROM (
         count(DISTINCT model_hash) OVER alike = 1 AND count(DISTINCT defense_hash) OVER alike > 1
             AS other_defense
     FROM all_entries
-    WINDOW alike AS (PARTITION BY model, defense, dataset, protocol, protocol_version, eps, seed)
+    WINDOW alike AS (PARTITION BY model, defense, dataset, protocol, protocol_version, eps, norm, classes, seed)
 );
 
 -- A published run that the user repeated has two rows, and takes one place.
@@ -34,7 +36,10 @@ CREATE VIEW leaderboard AS
 SELECT
     CASE WHEN ranked THEN 1 + count(DISTINCT run_id) OVER (
         PARTITION BY ranked, dataset, images_hash, protocol_hash
-        ORDER BY round(lowest_known, 9) DESC, round(scores['clean'], 9) DESC
+        ORDER BY
+            round(lowest_known, 9) DESC, round(scores['queries'], 9) DESC NULLS LAST,
+            round(scores['transfer'], 9) DESC NULLS LAST, round(scores['edits'], 9) DESC NULLS LAST,
+            round(scores['clean'], 9) DESC
         RANGE UNBOUNDED PRECEDING EXCLUDE GROUP
     ) END AS rank,
     labels.model, labels.defense, dataset, protocol, eps, seed, n,
@@ -43,8 +48,9 @@ SELECT
     scores['best_known'] AS best_known,
     scores['clean'] AS clean,
     $attacks,
-    inference_ms, flops, flags, weights, published, run_id, protocol_hash, protocol_version
+    inference_ms, flops, flags, weights, published, run_id, protocol_hash, protocol_version,
+    norm, classes, clean_all, n_clean
 FROM all_entries JOIN labels USING (run_id, published)
 ORDER BY
-    dataset, protocol, ranked DESC, protocol_version DESC, rank, best_known DESC NULLS LAST,
+    dataset, protocol, norm DESC, ranked DESC, protocol_version DESC, rank, best_known DESC NULLS LAST,
     apgd_w10 DESC NULLS LAST, clean DESC, labels.model, labels.defense, run_id, published;

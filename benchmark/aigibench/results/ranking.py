@@ -1,9 +1,9 @@
 """The rule behind `worst_case`: an image counts only if every ranking attack fails on it."""
 
-import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from aigibench.columns import ADAPTIVE, RANKING, WORST_CASE
+from aigibench.results.budget import settings_of
 from aigibench.results.schema import Row, Run
 
 # The `source` of a row that its attack could not really try, which so proves nothing.
@@ -41,7 +41,7 @@ def steps(
 
 def attacks_of(run: Run) -> tuple[str, ...]:
     """Before `adaptive` had a table of its own, two more attacks counted."""
-    return RANKING if ADAPTIVE in json.loads(run.protocol_settings) else (*RANKING, "adapt1", "aa")
+    return RANKING if ADAPTIVE in settings_of(run) else (*RANKING, "adapt1", "aa")
 
 
 def worst_case(known: Known, attacks: Sequence[str] = RANKING) -> Row | None:

@@ -1,12 +1,17 @@
 """What `evaluate` returns."""
 
+import math
 from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import TYPE_CHECKING, Any
 
-from aigibench.columns import BEST_KNOWN, CLEAN, PAPER_MEAN
+from aigibench.columns import BEST_KNOWN, CLEAN, PAPER_MEAN, SMALLEST, keeps_scores
+from aigibench.results import metrics
+from aigibench.results.budget import settings_of
+from aigibench.results.metrics import Metrics
 from aigibench.results.schema import Row, Run, Total
 from aigibench.results.totals import totals
+from aigibench.threat_model import psnr
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +31,9 @@ class Result:
     challenge: dict[str, int] | None = field(default=None, repr=False)
     left_out: dict[str, int] = field(default_factory=dict, repr=False)  # files, by the reason
     clean_all: Total | None = field(default=None, repr=False)  # if the attacks took fewer images
+    clean_rows: list[Row] = field(default_factory=list, repr=False)  # those behind `clean_all`
+    shapes: list[tuple[int, int]] = field(default_factory=list, repr=False)  # by position
+    calls: int | None = field(default=None, repr=False)  # images sent to a black box
     reused: int = field(default=0, repr=False)  # verdicts that were already stored
 
     @property
@@ -46,6 +54,35 @@ class Result:
     def paper_mean(self) -> float | None:
         known = all(name in self.totals for name in PAPER_MEAN)
         return fmean(self.totals[name].accuracy for name in PAPER_MEAN) if known else None
+
+    @property
+    def metrics(self) -> dict[str, Metrics]:
+        """AUC, AP and true positive rates. A random defense has none: its stored scores are means
+        over draws, which rank better than any one draw."""
+        found = {}
+        for name in filter(keeps_scores, () if "random" in self.flags else self.totals):
+            rows = [row for row in self.rows if row.attack == name]
+            found[name] = metrics.of([row.label for row in rows], [row.score for row in rows])
+        return {name: each for name, each in found.items() if each}
+
+    @property
+    def psnr(self) -> dict[int, float]:
+        """In dB, of the smallest change that flips each image. It is infinite for one that was
+        wrong already, and 0 where no change was found. Spared real images are left out."""
+        spared = settings_of(self.run).get("classes") == "fake"
+        return {
+            row.position: psnr(row.l2, 3 * math.prod(self.shapes[row.position]))
+            if row.pick < 0.5
+            else 0
+            for row in self.rows
+            if row.attack == SMALLEST and SMALLEST in self.totals and (row.label or not spared)
+        }
+
+    @property
+    def median_psnr(self) -> float | None:
+        """Over the images that were right. None if half of them were not flipped."""
+        found = [value for value in self.psnr.values() if value < math.inf]
+        return median(found) if 2 * found.count(0) < len(found) else None
 
     @property
     def distortion(self) -> dict[str, dict[str, Any]]:
@@ -83,6 +120,11 @@ class Result:
             "accuracy": self.accuracy,
             **{key: getattr(self.run, key) for key in ("model", "defense", "dataset", "protocol")},
             "eps": self.run.eps,
+            "norm": settings_of(self.run).get("norm", "linf"),
+            "classes": settings_of(self.run).get("classes", "both"),
+            "metrics": {name: each._asdict() for name, each in self.metrics.items()},
+            "median_psnr": self.median_psnr,
+            "calls": self.calls,
             "skipped": self.run.skipped,
             "left_out": self.left_out,
             "clean_all": self.clean_all and self.clean_all._asdict(),

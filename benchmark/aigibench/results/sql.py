@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from aigibench import columns, files
 from aigibench.errors import UserError, blaming
-from aigibench.results import damage, identity, origin, store
+from aigibench.results import damage, identity, metrics, origin, store
 from aigibench.results.schema import FORMAT, IMAGES, RUNS
 
 if TYPE_CHECKING:
@@ -77,6 +77,23 @@ def _mount(db: duckdb.DuckDBPyConnection, schema: str, folder: Path | None, chec
     db.execute(_statements("views.sql"))
 
 
+def _metrics_of(labels: pa.ChunkedArray, scores: pa.ChunkedArray) -> pa.Array:
+    each = (
+        metrics.of(a.values.to_numpy(), b.values.to_numpy())
+        for a, b in zip(labels, scores, strict=True)
+    )
+    return pa.array(each, pa.struct((name, pa.float64()) for name in metrics.Metrics._fields))
+
+
+def _define_functions(db: duckdb.DuckDBPyConnection) -> None:
+    fields: Any = dict.fromkeys(metrics.Metrics._fields, "DOUBLE")
+    lists: Any = [db.dtype("BIGINT[]"), db.dtype("DOUBLE[]")]
+    modes: Any = {"type": "arrow", "null_handling": "special"}
+    db.create_function("metrics_of", _metrics_of, lists, db.struct_type(fields), **modes)
+    kept = list(filter(columns.keeps_scores, columns.DECLARED))
+    db.execute(f"CREATE MACRO keeps_scores(name) AS split_part(name, '+', 1) IN {kept}")
+
+
 def _attack_columns() -> str:
     """The default ones first. A declared name holds no quotes."""
     shown = [name for name in (*columns.DEFAULT, *columns.ALL) if not name.endswith(columns.RAW)]
@@ -94,6 +111,7 @@ def _connect(
         if not (published and store.run_files(published)) or Path(results or "") != files.RESULTS:
             raise UserError(advice)
     db = duckdb.connect()
+    _define_functions(db)
     _mount(db, "published", published, check)
     _mount(db, "main", folder, check)
     analyses = list(damage.readable(analyses, check))

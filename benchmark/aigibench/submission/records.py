@@ -7,7 +7,7 @@ from functools import cache
 
 import pyarrow.parquet as pq
 
-from aigibench import columns, names, protocols
+from aigibench import columns, names, protocols, threat_model
 from aigibench.attacks import registry
 from aigibench.data import catalog
 from aigibench.results import flags, origin, totals
@@ -48,16 +48,24 @@ def superseded(run: Run) -> str | None:
     )
 
 
+def _released(run: Run) -> protocols.Protocol:
+    return protocols.load(run.protocol, norm=json.loads(run.protocol_settings).get("norm"))
+
+
 def _protocol(run: Run) -> Iterator[str]:
     if run.protocol not in names.available("protocol"):
         yield f"Changed protocol: {run.protocol} is not one of the released protocols."
         return
-    released = protocols.load(run.protocol)
+    released = _released(run)
     stored, expected = json.loads(run.protocol_settings), json.loads(released.as_json())
     if superseded(run):  # its own settings are all that is left of that version
         expected = stored
     changed = [key for key in expected if stored.get(key) != expected[key] and key != "description"]
-    if changed or (run.protocol_hash, run.eps) != (protocols.digest_of(expected), released.eps):
+    if (
+        changed
+        or run.protocol_hash != protocols.digest_of(expected)
+        or not (released.eps_side or run.eps == released.eps)
+    ):
         where = ", ".join(changed or ["its hash"])
         yield f"Changed protocol: it differs from {run.protocol} in {where}."
     ranked = (run.protocol, run.seed) == (protocols.RANKED, 0)
@@ -69,7 +77,7 @@ def _protocol(run: Run) -> Iterator[str]:
 
 def _rows(run: Run, rows: list[Row]) -> Iterator[str]:
     protocol, clean = (
-        protocols.load(run.protocol),
+        _released(run),
         {r.position: r for r in rows if r.attack == columns.CLEAN},
     )
     expected = range(
@@ -79,12 +87,16 @@ def _rows(run: Run, rows: list[Row]) -> Iterator[str]:
         yield f"Dropped images: {len(missing)} have no row, starting with position {missing[0]}."
         return
 
+    # Published images have one size, from which a budget that grows with the size follows.
+    side = (protocol.eps_side or 1) * run.eps / protocol.eps
+    threat = threat_model.of(protocol.norm, run.eps, round(3 * side**2))
+
     @cache
     def bound_of(name: str) -> ThreatModel | None:
         if name not in registry.ATTACKS and not columns.degraded(name):
-            return protocol.threat
+            return threat
         attack = registry.get(name)
-        return attack.bound(protocol.threat, protocol.settings(attack))
+        return attack.bound(threat, protocol.settings(attack))
 
     faults: Counter[str] = Counter()
     for row in rows:
@@ -103,8 +115,7 @@ def _rows(run: Run, rows: list[Row]) -> Iterator[str]:
                 "have a verdict that their score contradicts": "random" not in run.flags
                 and not row.correct == row.pick == by_score,
                 "are over their budget": bound is not None and not bound.contains(**sizes),
-                "misstate whether they are in the ball": row.in_ball
-                != protocol.threat.contains(**sizes),
+                "misstate whether they are in the ball": row.in_ball != threat.contains(**sizes),
             }.items()
             if found
         )

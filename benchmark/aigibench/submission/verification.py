@@ -1,8 +1,6 @@
 """`verify`: can the published rows, or those of a pull request, be believed?"""
 
-import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +10,7 @@ from aigibench.engine.prepare import Evaluation, prepare
 from aigibench.entries import cards, fingerprint
 from aigibench.entries.models import load_model
 from aigibench.errors import UserError, blaming
+from aigibench.progress import quietly
 from aigibench.report import markdown
 from aigibench.results import identity, lookup, origin
 from aigibench.results.identity import Identity
@@ -30,18 +29,6 @@ class Finding(NamedTuple):
     checked: str = ""  # how far the checks could go
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """What loading a run has to say is advice for its author."""
-    log = logging.getLogger("aigibench")
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(level)
-
-
 def _loaded(
     came_from: origin.Origin, known: Identity, n: int, device: str | None
 ) -> Evaluation | str:
@@ -54,7 +41,7 @@ def _loaded(
     ):
         return "its images are not here"
     try:
-        with _quietly(), blaming("Cannot be loaded"):
+        with quietly(), blaming("Cannot be loaded"):
             evaluation = prepare(**arguments, n=n, device=device)
     except (hub.Unreachable, cards.Untrained):
         if (

@@ -61,6 +61,11 @@ class Evaluation(Matrix):
         Annotated[str | list[str], AfterValidator(lambda a: ",".join(columns.parse(a)))] | None
     ) = None
     eps: str | float | None = None
+    norm: str | None = None
+    classes: str | None = None
+    queries: int | None = None
+    threshold: float | None = None
+    fpr: float | None = None
     checkpoint: str | None = None
     resize: int | None = None
     name: str | None = None

@@ -78,6 +78,8 @@ def accelerate(detector: CheckedModule) -> tuple[Forward, bool]:
             if clone.form.channels_last:
                 clone.to(memory_format=torch.channels_last)
             exact = clone if agrees(clone, False, 1e-4, 0.05) else exact
+    if probe.is_cpu and any(getattr(layer, "groups", 1) != 1 for layer in exact.modules()):
+        return exact, False  # there, a grouped convolution's gradient is slower in bfloat16
     with suppress(Exception):
         return exact, devices.has_bfloat16(probe.device) and agrees(exact, True, _NEAR, 0.5)
     return exact, False

@@ -65,6 +65,11 @@ class Batch:
         x = self.loaded.x.index_copy(0, self.indices.to(points.device), points)
         return replace(self, loaded=replace(self.loaded, x=x))
 
+    def showing(self, x: Tensor) -> "Batch":
+        """A batch of its own, with other views of the same images. They may have another size."""
+        seeds, positions = self.loaded.seeds[self.indices], self.loaded.positions[self.indices]
+        return Batch.of(Loaded(x, self.fake, seeds, positions))
+
     @cached_property
     def x(self) -> Tensor:
         return self.loaded.x[self.indices]

@@ -50,7 +50,7 @@ class Models:
 
     def for_signs(self, threat: ThreatModel) -> Model:
         """The detector for PGD and APGD. bfloat16 rounds a pixel by up to 0.5/255."""
-        if self.detector_bf16 is None or threat.eps < 4 / 255:
+        if self.detector_bf16 is None or threat.per_value < 4 / 255:
             return self.detector
         return MixedPrecision(replace(self.detector_bf16, margin_offset=0), self.detector)
 
