@@ -1,37 +1,29 @@
-"""All pages: the index, the boards, the entries and the papers' own figures."""
+"""All pages, and the menu that leads to them."""
 
 from pathlib import Path
+from typing import NamedTuple
 
-from aigibench.errors import read_toml
-from aigibench.report import boards, catalog, entry_page
-from aigibench.report.pages import Block, Cell, Heading, Page, Table, Text
-
-
-def _reported(path: Path) -> Page:
-    file = read_toml(path)
-    blocks: list[Block] = [
-        Text(
-            "Accuracy in percent, as the papers print it. aigibench measured none of these. Their "
-            "images, weights and attacks are not those of the boards."
-        )
-    ]
-    for table in file["table"]:
-        rows = [
-            [Cell(cell) if isinstance(cell, str) else Cell(f"{cell:g}", cell) for cell in row]
-            for row in table["rows"]
-        ]
-        source = Text(f"From: {file['sources'][table['source']]}. {table['note']}")
-        blocks += [Heading(table["title"]), source, Table(table["headers"], rows)]
-    return Page("reported", "Reported by the papers", blocks)
+from aigibench.report import boards, catalog, entry_page, front, guide, reported
+from aigibench.report.pages import INDEX, Link, Page
 
 
-def pages(results: Path | None, published: Path | None) -> list[Page]:
-    found = boards.of(catalog.entries(results, published))
+class Book(NamedTuple):
+    pages: list[Page]  # the front page first
+    menu: list[Link]
+
+
+def of(results: Path | None, published: Path | None, repository: str = "") -> Book:
+    entries = catalog.entries(results, published)
+    found, how = boards.of(entries), guide.page(repository)
     file = published and published.with_name("reported.toml")
-    reported = [_reported(file)] if file and file.exists() else []
-    return [
-        boards.index(found, reported),
-        *(board.page() for board in found),
-        *reported,
-        *(entry_page.page(entry, board) for board in found for entry in board.entries),
+    papers = [reported.page(file, entries)] if file and file.exists() else []
+    pages = [front.page(found), *(board.page() for board in found), *papers, how]
+    pages += [entry_page.page(entry, board) for board in found for entry in board.entries]
+    menu = [
+        Link("Boards", f"{INDEX}#boards"),
+        *(Link("Papers' figures", page.path) for page in papers),
+        Link("Findings", "/docs/findings.md"),
+        Link("Docs", "/README.md#documentation"),
+        *(Link(t, f"{how.path}#{t.lower()}") for t in ("Install", "Submit", "Cite", "Download")),
     ]
+    return Book(pages, menu + [Link("Source", repository)] * bool(repository))

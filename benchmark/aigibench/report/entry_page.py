@@ -1,58 +1,118 @@
-"""An entry's page: all of its numbers, where they came from, and how to get them again."""
+"""An entry's page: what it is, all of its numbers, and how to get them again."""
 
 import json
 from collections.abc import Iterator
 
-from aigibench import columns
-from aigibench.report.boards import Board, score
+from aigibench import columns, names
+from aigibench.report import about, glossary, ladder, reading, text
+from aigibench.report.about import Part
+from aigibench.report.boards import Board
 from aigibench.report.catalog import BoardRow
-from aigibench.report.pages import Block, Cell, Commands, Heading, Page, Table, Text
-from aigibench.report.text import duration, span
-from aigibench.results.flags import EXPLANATIONS
+from aigibench.report.pages import (
+    Block,
+    Cell,
+    Commands,
+    Header,
+    Link,
+    Page,
+    Row,
+    Section,
+    SiteOnly,
+    Table,
+    Terms,
+    Text,
+    Words,
+)
+from aigibench.report.standings import score
 from aigibench.results.origin import WEIGHTS
-from aigibench.threat_model import format_eps
+
+_SHARES = {
+    "real": "real",
+    "fake": "fake",
+    "AUC": "auc",
+    "AP": "ap",
+    "TPR at 1%": "tpr_at_1_fpr",
+    "TPR at 5%": "tpr_at_5_fpr",
+    "in 8 bits": "accuracy_8bit",
+}
+
+
+def _place(e: BoardRow, board: Board) -> Text:
+    place, doubt = "Not ranked", ""
+    if e["rank"]:
+        place = f"Rank {e['rank']} of {e['rivals']} under version {e['protocol_version']}"
+        if len(set(e["places"])) > 1:
+            doubt = " The intervals allow any place from {} to {}.".format(*e["places"])
+    limit = f".{doubt} An attack may {glossary.limit(e)}."
+    spared = " Only the fakes were attacked." * (e["classes"] == "fake")
+    return Text([f"{place} on ", Link(board.title, board.path), limit + spared])
+
+
+def _described(part: Part, more: str = "") -> Words:
+    label = "Its code" if "//github.com/" in part.link else "Its paper"
+    said = f"{part.summary} {more}".strip()
+    return [f"{said} ", Link(label, part.link), "."] if part.link else said
+
+
+def _parts(e: BoardRow) -> Terms:
+    found = {"detector": _described(e["detector"])}
+    for i, part in enumerate(e["defenses"]):
+        trains = "It changes how the detector is trained." * names.is_trained(part.name)
+        found["then" if i else "defense"] = _described(part, trains)
+    data = about.training_data(e["model"])
+    weights = WEIGHTS.get(e["weights"], "It is not known where they came from.")
+    weights += f" Their training data is {data}." * bool(data)
+    weights += " Anyone can attack this entry again." * e["open"]
+    return Terms(found | {"weights": weights})
 
 
 def _numbers(e: BoardRow) -> Table:
-    rows = [
-        [
-            Cell(t["attack"], strong=t["attack"] == columns.WORST_CASE),
+    totals = [e["totals"][name] for name in columns.ordered(e["totals"])]
+    shares = {h: key for h, key in _SHARES.items() if any(t.get(key) is not None for t in totals)}
+    rows = []
+    for t in totals:
+        replayed = e["wrapped"] and t["attack"].partition("+")[0] in glossary.REPLAYED
+        holds = t["attack"] == columns.WORST_CASE
+        cells = [
+            Cell(glossary.title(t["attack"]), strong=holds, aside="replayed" * replayed),
+            score(t["accuracy"], text.span(t["low"], t["high"]), strong=holds),
             Cell(str(t["n"]), t["n"]),
-            score(t["accuracy"], f"({span(t['low'], t['high'])})"),
-            *(score(t[key]) for key in ("real", "fake", "accuracy_8bit")),
+            *(score(t.get(key)) for key in shares.values()),
             Cell(f"{t['median_l2']:.3f}" if t["median_l2"] else "-", t["median_l2"]),
         ]
-        for t in (e["totals"][name] for name in columns.ordered(e["totals"]))
-    ]
-    return Table(
-        ["column", "n", "accuracy (95% CI)", "real", "fake", "in 8 bits", "median L2"], rows
-    )
+        rows.append(Row(cells))
+    figures = (Header(h, hint=glossary.meaning(h)) for h in ("n", *shares, "median L2"))
+    return Table([Header("attack", "name"), Header("accuracy (95% CI)"), *figures], rows)
 
 
-def _provenance(e: BoardRow, board: Board) -> Table:
-    calibration = json.loads(e["calibration"])
+def _figures(e: BoardRow, board: Board) -> Iterator[Block]:
+    table = _numbers(e)
+    attacks = [row.cells[0] for row in table.rows]
+    words = [cell.text for cell in attacks] + [cell.aside for cell in attacks]
+    words += ["95% CI", *(header.text for header in table.headers[2:])]
+    yield table
+    yield SiteOnly([glossary.key(words)])
+    yield Text(["The board's ", Link("key", f"{board.path}#key"), " defines the other terms."])
+
+
+def _provenance(e: BoardRow) -> Terms:
+    calibration = json.loads(e["calibration"], parse_float=lambda x: float(f"{float(x):.4g}"))
+    code = (v for v in (e["model_version"], e["defense_version"]) if v and v != "none")
     facts = {
-        "weights": f"{WEIGHTS.get(e['weights'], 'Unknown.')} Hash {e['model_hash']}.",
-        "weights' sha256": e["weights_sha256"],
-        "code": ", ".join(
-            v for v in (e["model_version"], e["defense_version"]) if v and v != "none"
-        ),
-        "source": e["source"],
-        "licence": e["licence"],
-        "defense": f"{e['defense']}, hash {e['defense_hash']}",
+        "run": f"{e['run_id']}, {e['updated']:%Y-%m-%d}, {text.duration(e['seconds'])}",
+        "code": ", ".join(code),
+        "source of the weights": e["source"],
+        "their licence": e["licence"],
+        "their sha256": e["weights_sha256"],
+        "hashes": f"model {e['model_hash']}, defense {e['defense_hash']}",
         "calibration": calibration is not None and json.dumps(calibration),
         "images": f"{e['dataset']}, {e['preprocess']}, hash {e['images_hash']}",
-        "protocol": f"{e['protocol']} version {e['protocol_version']}, hash {e['protocol_hash']}, "
-        f"L-inf {format_eps(e['eps'])}, seed {e['seed']}",
-        "hardware": e["hardware"],
-        "inference": f"{e['inference_ms']:.3g} ms per image",
-        "wall time": duration(e["seconds"]),
+        "protocol": f"{e['protocol']}, {e['settings']}, hash {e['protocol_hash']}",
+        "cost": e["flops"] and f"{text.megaflops(e['flops'])} MFLOPs per image",
+        "one rough timing": f"{text.milliseconds(e['inference_ms'])} per image on {e['hardware']}",
         "versions": ", ".join(" ".join(pair) for pair in json.loads(e["versions"]).items()),
-        "date": f"{e['updated']:%Y-%m-%d}",
-        "run": e["run_id"],
     }
-    rows = [[Cell("board"), Cell(board.title, link=board.path)]]
-    return Table([], rows + [[Cell(key), Cell(fact)] for key, fact in facts.items() if fact])
+    return Terms({key: fact for key, fact in facts.items() if fact})
 
 
 def _repeating(e: BoardRow) -> Iterator[Block]:
@@ -63,7 +123,6 @@ def _repeating(e: BoardRow) -> Iterator[Block]:
         f"{e['command']} -n {n} --attacks {','.join(attacks)}"
         for n, attacks in sorted(by_size.items(), reverse=True)
     ]
-    yield Heading("Reproduce")
     yield Commands([e["training"], *lines] if e["weights"] == "recipe" and e["training"] else lines)
     if e["weights"] != "recipe" and e["training"]:
         yield Text("The weights came from:")
@@ -74,8 +133,14 @@ def _repeating(e: BoardRow) -> Iterator[Block]:
 
 
 def page(e: BoardRow, board: Board) -> Page:
-    place = f"Rank {e['rank']} of version {e['protocol_version']}" if e["rank"] else "Not ranked"
-    blocks: list[Block] = [Text(f"{place} on {board.title}. Accuracy in percent."), _numbers(e)]
-    blocks += [Text(f"Flag {flag}: {EXPLANATIONS.get(flag, '')}") for flag in e["flags"]]
-    blocks += [*_repeating(e)] if e["command"] else []
-    return Page(e["page"], e["name"], [*blocks, Heading("Provenance"), _provenance(e, board)])
+    attacked = ladder.has_rungs(e) or columns.WORST_CASE in e["totals"]
+    picture = SiteOnly([ladder.picture([e])] if attacked else [])
+    blocks: list[Block] = [
+        _place(e, board),
+        _parts(e),
+        Section("What holds", [picture, *reading.blocks(e)]),
+        Section("Every figure", [*_figures(e, board)]),
+        *([Section("Reproduce", [*_repeating(e)])] if e["command"] else []),
+        Section("Provenance", [_provenance(e)]),
+    ]
+    return Page(e["page"], e["name"], blocks)

@@ -1,52 +1,128 @@
-"""What a page is made of, whether it becomes Markdown or HTML. All text is plain text."""
+"""What a page is made of, whether it becomes Markdown or HTML. All text is plain text.
 
+A link is a page's path, a file of the repository from its root (`/docs/findings.md`), or an
+`https://` address. The first two may end in `#section`.
+"""
+
+import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+INDEX = "index"
+
+
+class Link(NamedTuple):
+    text: str
+    to: str
+
+
+Words = str | Sequence[str | Link]
+
+
+class Text(NamedTuple):
+    words: Words
+
+
+class Terms(NamedTuple):
+    """Names, and what each means."""
+
+    meanings: dict[str, Words]
+
+
+class Commands(NamedTuple):
+    lines: Sequence[str]
+    language: str = "sh"
 
 
 class Cell(NamedTuple):
     text: str
     value: float | None = None  # to sort by
-    link: str = ""  # a page's path
+    link: str = ""
     strong: bool = False
-    aside: str = ""  # follows the text, in smaller type
+    aside: str = ""  # follows the text in brackets
+    tone: Literal["", "quiet", "good", "warning", "pair"] = ""
+
+
+class Header(NamedTuple):
+    text: str
+    # A phone keeps the `name` in view, and shows each `detail` under it.
+    role: Literal["name", "detail", "text", "number", "place"] = "number"
+    hint: str = ""
+
+
+class Row(NamedTuple):
+    cells: Sequence[Cell]
+    words: str = ""  # that the filter finds it by
+    entry: str = ""  # the same in every row and dot of one entry
+    tone: Literal["", "guess", "open", "closed"] = ""
+    apart: bool = False  # whether it is clearly below every row above it
 
 
 class Table(NamedTuple):
-    headers: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-    baseline: int | None = None  # the row that is no entry, but the constant guess
+    headers: Sequence[Header]
+    rows: Sequence[Row]
 
 
-class Heading(NamedTuple):
-    text: str
+class Bar(NamedTuple):
+    label: str
+    accuracy: float
+    low: float
+    high: float
+    aside: str
 
 
-class Text(NamedTuple):
-    text: str
+class Ladder(NamedTuple):
+    """Each entry's accuracy against one attacker after another."""
 
-
-class Commands(NamedTuple):
-    lines: Sequence[str]
+    caption: Words
+    entries: Sequence[tuple[Link, Sequence[Bar]]]
 
 
 class Point(NamedTuple):
     x: float
     y: float
-    name: str
-    link: str
+    entry: Link
     ranked: bool
 
 
 class Plot(NamedTuple):
-    """Worst-case accuracy against another. Only the site draws it."""
-
     across: str
+    up: str
     note: str
     points: Sequence[Point]
 
 
-Block = Table | Heading | Text | Commands | Plot
+class Filter(NamedTuple):
+    """The box that narrows down a page's rows and dots."""
+
+    noun: str
+
+
+class Downloads(NamedTuple):
+    """The site's files of data."""
+
+
+class Html(NamedTuple):
+    """A page of the manual. This alone is markup."""
+
+    markup: str
+
+
+class SiteOnly(NamedTuple):
+    """What Markdown cannot show, or has on another page."""
+
+    blocks: Sequence["Block"]
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = (
+    (Text | Terms | Commands | Table | Ladder | Section | SiteOnly)
+    | (Plot | Filter | Downloads | Html)  # these four only occur inside `SiteOnly`
+)
 
 
 class Page(NamedTuple):
@@ -55,8 +131,15 @@ class Page(NamedTuple):
     blocks: Sequence[Block]
 
 
-INDEX = "index"
+def anchor(title: str) -> str:
+    """As GitHub names a heading."""
+    return re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
 
 
-def relative(link: str, page: Page, suffix: str, index: str = INDEX) -> str:
-    return "../" * page.path.count("/") + (index if link == INDEX else link) + suffix
+def is_outside(link: str) -> bool:
+    return link.startswith(("https://", "http://"))
+
+
+def to_top(path: str) -> str:
+    """The way from a page up to the folder of the index."""
+    return "../" * path.count("/")

@@ -1,5 +1,7 @@
 """How numbers are written, wherever they appear."""
 
+from collections.abc import Collection
+
 
 def percent(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:.1f}"
@@ -14,3 +16,23 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:,.0f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def milliseconds(ms: float) -> str:
+    return f"{ms:,.0f} ms" if ms >= 10 else f"{ms:.2f} ms"
+
+
+def megaflops(flops: int | None) -> str:
+    return "-" if flops is None else f"{flops / 1e6:,.1f}"
+
+
+def budget(eps: float, norm: str) -> str:
+    """In L-inf, a whole number of 8-bit levels is written as a fraction."""
+    if norm == "l2":
+        return f"L2 {eps:.4g}"
+    return f"{eps * 255:.0f}/255" if abs(eps * 255 - round(eps * 255)) < 1e-6 else f"{eps:.4g}"
+
+
+def extent(fractions: Collection[float]) -> str:
+    """From the lowest to the highest, in percent."""
+    return " to ".join(dict.fromkeys(f"{percent(end(fractions))}%" for end in (min, max)))

@@ -19,6 +19,9 @@ WEIGHTS = {
 }
 PUBLIC = ("ship", "download", "authors")
 
+# A budget that came as a float, by the fraction that gives exactly that float.
+_LEVELS = {str(levels / 255): f"{levels}/255" for levels in range(1, 255)}
+
 
 class Origin(NamedTuple):
     arguments: dict[str, Any]  # of `evaluate`. A file goes by its name, without its folder
@@ -48,7 +51,7 @@ def command(verb: str, arguments: Mapping[str, Any]) -> str:
         elif value is True:
             words.append(flag)
         elif value is not None and value is not False:
-            words += [flag, str(value)]
+            words += [flag, _LEVELS.get(str(value), str(value)) if key == "eps" else str(value)]
     return shlex.join(words)
 
 
