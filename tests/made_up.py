@@ -27,7 +27,7 @@ def add(folder, model, defense="none", *, right, n=100, official_n=100, **more):
     given = {"dataset": "cifake", "version": 3, "weights": "ship", "flops": None, "eps": EPS} | more
     dataset, version, eps = given["dataset"], given["version"], given["eps"]
     run_id = hashlib.sha256(repr((model, defense, n, given)).encode()).hexdigest()[:16]
-    settings = json.loads(protocols.load("standard").as_json()) | {"version": version}
+    settings = json.loads(protocols.load("standard", eps).as_json()) | {"version": version}
     when = datetime(2027, 1, 1)
     run = Run(
         *(run_id, model, defense, dataset, "standard", eps, 0, "as they are", official_n),

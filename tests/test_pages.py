@@ -73,7 +73,7 @@ def test_the_key_explains_every_column_and_flag(pages, name):
 def test_each_version_is_ranked_in_a_section_of_its_own(pages):
     _, latest, older, others, _ = pages["cifake-standard"].split("\n## ")
     assert latest.startswith("Ranked under version 3") and "freqnet" not in latest
-    assert [(row["#"], row["model"]) for row in rows(older)[:2]] == [
+    assert [(row["rank"], row["model"]) for row in rows(older)[:2]] == [
         ("", "constant guess"),
         ("1", "freqnet.cifake"),
     ]
@@ -121,7 +121,7 @@ def test_the_ladder_and_the_metrics_are_on_the_board_and_the_entry(pages):
     row = next(r for r in rows(pages["progan-mini-standard"]) if r["model"] == "ferretnet.progan")
     rungs = [row[name] for name in ("clean", "edits", "transfer", "queries", "worst case")]
     assert rungs == ["99.0", "48.0", "20.0", "4.0", "0.0"]
-    # Ten of each class are wrong, with the most confident scores of all.
+    # Five of each class are wrong, with the most confident scores of all: 0.9 * 0.9 of the pairs.
     best = next(r for r in rows(pages["cifake-standard"]) if r["model"] == "smoothcnn.cifake")
     clean, *_, known = rows(pages["best"])
     assert best["AUC"] == clean["AUC"] == "81.0" and best["AP"] == clean["AP"] != "-"

@@ -154,12 +154,19 @@ def test_a_click_on_the_bright_dot_opens_its_entry_and_dots_have_labels(visit):
 
 def test_rows_that_overlap_or_can_be_attacked_again_look_different(visit):
     page = visit(BOARD)
-    assert texts(page, "#") == ["1", "≈2 (2-3)", "≈3 (2-3)", "≈4 (4-6)", "≈5 (4-6)", "≈6 (4-6)"]
+    assert texts(page, "rank") == ["1", "≈2 (2-3)", "≈3 (2-3)", "≈4 (4-6)", "≈5 (4-6)", "≈6 (4-6)"]
 
     def styles(cells, name):
         return cells.evaluate_all(f"all => all.map(one => getComputedStyle(one).{name})")
 
-    assert styles(column(page, "#"), "borderTopWidth") == ["0px", "1px", "0px", "1px", "0px", "0px"]
+    assert styles(column(page, "rank"), "borderTopWidth") == [
+        "0px",
+        "1px",
+        "0px",
+        "1px",
+        "0px",
+        "0px",
+    ]
     bold = [weight != "400" for weight in styles(column(page, "model").locator("a"), "fontWeight")]
     assert bold == [word == "public" for word in texts(page, "weights")]
     assert bold == [True, False, False, True, True, True]
@@ -169,9 +176,9 @@ def test_the_keyboard_reaches_the_table_in_three_presses_and_passes_the_dots_by(
     page = visit(BOARD)
     for key in ("Tab", "Enter", "Tab"):
         page.keyboard.press(key)
-    assert page.evaluate("document.activeElement.closest('table th')?.textContent") == "#"
+    assert page.evaluate("document.activeElement.closest('table th')?.textContent") == "rank"
     page.keyboard.press("Enter"), page.keyboard.press("Enter")
-    assert texts(page, "#")[-1] == "1"
+    assert texts(page, "rank")[-1] == "1"
     assert set(page.locator(".plot a").evaluate_all("all => all.map(a => a.tabIndex)")) == {-1}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from aigibench import names
+from aigibench import columns, names
 from aigibench.columns import CLEAN, WORST_CASE
 from aigibench.report import about, glossary, ladder, standings
 from aigibench.report.catalog import BoardRow, board_of, grouped
@@ -39,12 +39,12 @@ def _headers(blocks: Iterable[Block]) -> Iterator[str]:
 def key(blocks: Iterable[Block], entries: Iterable[BoardRow]) -> Section:
     """For the tables among these blocks."""
     words = [*_headers(blocks), "95% CI"]
-    words += ["replayed"] * any(word in glossary.REPLAYED for word in words)
+    words += ["replayed"] * any(word in columns.REPLAYED for word in words)
     return Section("Key", [glossary.key([*words, standings.GUESS, "budget", "protocol"], entries)])
 
 
 def _replayed(entries: list[BoardRow]) -> Iterator[Text]:
-    if found := [name for name in standings.attacks_of(entries) if name in glossary.REPLAYED]:
+    if found := [name for name in standings.attacks_of(entries) if name in columns.REPLAYED]:
         yield Text(f"Replayed, so made without knowing the defense: {', '.join(found)}.")
 
 
@@ -98,7 +98,7 @@ class Board:
             if points := [
                 Point(e[across], e[up], Link(e["short"], e["page"]), bool(e["rank"]))
                 for e in self.entries
-                if None not in (e.get(across), e.get(up)) and e["page"] not in older
+                if None not in (e[across], e[up]) and e["page"] not in older
             ]:
                 plots.append(Plot(glossary.title(across), glossary.title(up), note, points))
         if plots:
@@ -116,7 +116,7 @@ class Board:
 
 def terms(e: BoardRow) -> Text:
     """Those of a ranking, from any of its entries."""
-    return Text(f"On {e['n']:,} images. An attack may {glossary.limit(e)}.")
+    return Text(f"On {e['n']:,} images. {glossary.limit(e)}")
 
 
 def of(entries: list[BoardRow], with_ids: bool = False) -> list[Board]:

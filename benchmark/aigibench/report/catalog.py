@@ -1,5 +1,6 @@
 """The rows behind the pages, from the SQL views."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
@@ -61,7 +62,8 @@ losses AS (
 SELECT
     board.*, totals, losses, command, source, licence, training, preprocess, calibration, versions,
     hardware, updated, seconds, model_hash, defense_hash, images_hash, model_version,
-    defense_version, weights_sha256, (all_entries.model, all_entries.defense)::TEXT AS pair
+    defense_version, weights_sha256, protocol_settings,
+    (all_entries.model, all_entries.defense)::TEXT AS pair
 FROM board
 JOIN all_entries USING (run_id, published)
 JOIN columns USING (run_id, published)
@@ -85,8 +87,8 @@ def board_of(e: BoardRow) -> tuple[str, str, str]:
 
 def _settings(e: BoardRow) -> str:
     unusual = [f"seed {e['seed']}"] * bool(e["seed"]) + ["fakes only"] * (e["classes"] == "fake")
-    budget = text.budget(e["eps"], e["norm"])
-    return ", ".join([f"n={e['n']}", budget, *unusual, f"v{e['protocol_version']}"])
+    unusual += [f"{e['asks']} queries"] * bool(e["asks"])
+    return ", ".join([f"n={e['n']}", e["budget"], *unusual, f"v{e['protocol_version']}"])
 
 
 def _name(twins: list[BoardRow]) -> None:
@@ -116,9 +118,10 @@ def entries(results: Path | None, published: Path | None) -> list[BoardRow]:
     about = About(published and published.with_name("papers.toml"))
     mixed, datasets = any(e["published"] for e in found), names.available("dataset")
     for e in found:
-        e.setdefault("norm", "linf")
-        e.setdefault("classes", "both")
+        rules = json.loads(e["protocol_settings"])
+        e["budget"] = text.budget(rules["eps"], e["norm"], rules.get("eps_side"))
         e["totals"] = {total["attack"]: total for total in e["totals"]}
+        e["asks"] = "queries" in e["totals"] and rules["queries"]["queries"]
         e["page"] = f"entries/{names.as_tag(e['run_id'])}" + "-yours" * (not e["published"])
         e["yours"], e["settings"] = mixed and not e["published"], _settings(e)
         e["open"] = e["weights"] in PUBLIC and e["dataset"] in datasets  # to anyone's attack

@@ -43,9 +43,7 @@ def _place(e: BoardRow, board: Board) -> Text:
         place = f"Rank {e['rank']} of {e['rivals']} under version {e['protocol_version']}"
         if len(set(e["places"])) > 1:
             doubt = " The intervals allow any place from {} to {}.".format(*e["places"])
-    limit = f".{doubt} An attack may {glossary.limit(e)}."
-    spared = " Only the fakes were attacked." * (e["classes"] == "fake")
-    return Text([f"{place} on ", Link(board.title, board.path), limit + spared])
+    return Text([f"{place} on ", Link(board.title, board.path), f".{doubt} {glossary.limit(e)}"])
 
 
 def _described(part: Part, more: str = "") -> Words:
@@ -68,16 +66,16 @@ def _parts(e: BoardRow) -> Terms:
 
 def _numbers(e: BoardRow) -> Table:
     totals = [e["totals"][name] for name in columns.ordered(e["totals"])]
-    shares = {h: key for h, key in _SHARES.items() if any(t.get(key) is not None for t in totals)}
+    shares = {h: key for h, key in _SHARES.items() if any(t[key] is not None for t in totals)}
     rows = []
     for t in totals:
-        replayed = e["wrapped"] and t["attack"].partition("+")[0] in glossary.REPLAYED
+        replayed = e["wrapped"] and t["attack"].partition("+")[0] in columns.REPLAYED
         holds = t["attack"] == columns.WORST_CASE
         cells = [
             Cell(glossary.title(t["attack"]), strong=holds, aside="replayed" * replayed),
             score(t["accuracy"], text.span(t["low"], t["high"]), strong=holds),
             Cell(str(t["n"]), t["n"]),
-            *(score(t.get(key)) for key in shares.values()),
+            *(score(t[key]) for key in shares.values()),
             Cell(f"{t['median_l2']:.3f}" if t["median_l2"] else "-", t["median_l2"]),
         ]
         rows.append(Row(cells))

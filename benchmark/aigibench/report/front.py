@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from aigibench.report import boards, ladder, standings, text
+from aigibench.report import boards, ladder, standings
 from aigibench.report.boards import Board
 from aigibench.report.catalog import BoardRow
 from aigibench.report.pages import (
@@ -46,7 +46,7 @@ def _overview(found: list[Board]) -> Table:
         ranked = sum(map(len, board.rankings))
         first = (board.rankings or [board.entries])[0]
         sizes = sorted({e["n"] for e in first})
-        budgets = dict.fromkeys(text.budget(e["eps"], e["norm"]) for e in first)
+        budgets = dict.fromkeys(e["budget"] for e in first)
         cells = [
             Cell(board.title, link=board.path),
             *(Cell(str(n), n) for n in (ranked, len(board.entries))),

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from aigibench import columns
 from aigibench.columns import ADAPTIVE, BEST_KNOWN, CLEAN, WORST_CASE
-from aigibench.report import text
 from aigibench.report.catalog import BoardRow
 from aigibench.report.pages import Terms, Words
 from aigibench.results.flags import EXPLANATIONS
@@ -24,7 +23,6 @@ LADDER = {
     "queries": Rung("its answers", "against an attacker who may ask for its answers"),
     WORST_CASE: Rung("its weights", "against an attacker who has its weights"),
 }
-REPLAYED = tuple(name for name in columns.REPLAYED if name not in LADDER)
 
 _ATTACKS = {
     CLEAN: "Accuracy without an attack.",
@@ -50,6 +48,8 @@ _ATTACKS = {
     "sdiff-vae": "StealthDiffusion's search with its autoencoder alone, cut back to the budget.",
     ADAPTIVE: "A suite of searches that attack detector and defense together, and check each "
     "image on the real defense.",
+    columns.SMALLEST: "A search for the smallest 8-bit change that gets a wrong answer. It has no "
+    "budget, so the size of its change says more than its accuracy.",
     "apgd": "A long gradient search that adapts the size of its steps.",
     "w10": "The worst of ten random rotations and shifts.",
     "apgd-w10": "Either of apgd and w10, or else apgd on the worst rotation and shift.",
@@ -62,8 +62,9 @@ _STAGES = {
     "wrong answer.",
 }
 _HEADERS = {
-    "#": "The rank. With ≈, the row's interval overlaps another's, so the order is not clear; the "
-    "brackets give the places that it could hold.",
+    "rank": "With ≈, the row's interval overlaps another's, so the order is not clear; the "
+    "brackets give the places that it could hold. Ties are broken by the columns before the worst "
+    "case, from right to left.",
     "settings": "The number of images, the budget, and the version of the protocol.",
     "budget": "The most that an attack may change an image. 8/255 is 8 of a pixel's 255 levels.",
     "protocol": "A frozen set of attacks and their settings. Each version is ranked apart.",
@@ -124,11 +125,13 @@ def meaning(header: str) -> str:
 
 
 def limit(e: BoardRow) -> str:
-    """What the budget lets an attacker do."""
-    budget = text.budget(e["eps"], e["norm"])
+    """What an attacker may do."""
+    change = f"move each pixel value by at most {e['budget']} of its range (L-inf)"
     if e["norm"] == "l2":
-        return f"change an image by a Euclidean length of at most {e['eps']:.4g} (L2)"
-    return f"move each pixel value by at most {budget} of its range (L-inf)"
+        change = f"make a change whose Euclidean length is at most {e['budget'][3:]} (L2)"
+    asking = f" One that only sees answers may ask for {e['asks']:,}." * bool(e["asks"])
+    spared = " Only the fakes are attacked." * (e["classes"] == "fake")
+    return f"An attack may {change}.{asking}{spared}"
 
 
 def key(words: Iterable[str], entries: Iterable[BoardRow] = ()) -> Terms:

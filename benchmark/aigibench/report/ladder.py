@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from aigibench import columns
 from aigibench.columns import CLEAN, WORST_CASE
 from aigibench.report import glossary, standings
 from aigibench.report.catalog import BoardRow, grouped
@@ -10,8 +11,7 @@ from aigibench.report.pages import Bar, Ladder, Link
 from aigibench.report.text import extent
 
 _MOST = 8
-_MIDDLE = LADDER.keys() - {CLEAN, WORST_CASE}
-# For entries that were not run on the rungs between those two.
+# For entries that were not run on the middle rungs.
 _SHORT = {
     CLEAN: LADDER[CLEAN],
     "pgd": Rung("plain PGD", "under PGD that knows the detector alone"),
@@ -25,7 +25,7 @@ def is_published_detector(e: BoardRow) -> bool:
 
 
 def has_rungs(e: BoardRow) -> bool:
-    return bool(_MIDDLE & e["totals"].keys())
+    return any(name in e["totals"] for name in columns.LADDER)
 
 
 def chosen(entries: list[BoardRow]) -> list[BoardRow]:
@@ -37,7 +37,7 @@ def chosen(entries: list[BoardRow]) -> list[BoardRow]:
         or [e for e in usable if e["open"]]
         or usable
     )
-    groups = grouped(pool, lambda e: (e["images_hash"], e["protocol_hash"], e["settings"]))
+    groups = grouped(pool, lambda e: (e["images_hash"], e["protocol_hash"], e["n"], e["seed"]))
 
     def merit(group: list[BoardRow]) -> tuple[bool, bool, int, int]:
         e = group[0]
@@ -76,7 +76,7 @@ def picture(entries: list[BoardRow]) -> Ladder:
     caption = (
         f"Accuracy in percent on {e['n']:,} images of {e['dataset']}"
         f"{', by what the attacker has' * any(map(has_rungs, entries))}. "
-        f"An attack may {glossary.limit(e)}."
-        f"{' Edits have no such limit.' * ('edits' in rungs)}"
+        f"{glossary.limit(e)}"
+        f"{' Edits are a fixed list, and have no budget.' * ('edits' in rungs)}"
     )
     return Ladder(caption, [(Link(e["short"], e["page"]), [*_bars(e, rungs)]) for e in entries])

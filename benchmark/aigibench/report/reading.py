@@ -15,6 +15,8 @@ _GAP = 0.05  # between replayed PGD and the worst case, from which a reader will
 def _holding(e: BoardRow) -> Iterator[str]:
     if e[CLEAN] is not None:
         yield f"Without an attack it is right on {percent(e[CLEAN])}% of {e['n']:,} images."
+    if e["n_clean"] > e["n"] and e["clean_all"] is not None:
+        yield f"On all {e['n_clean']:,} clean images it has {percent(e['clean_all'])}%."
     if e[WORST_CASE] is None:
         yield "It has no worst case, so these numbers do not show that it is robust."
         return

@@ -51,7 +51,7 @@ def _weights(e: BoardRow) -> Cell:
 
 def _who(ranked: bool) -> Iterator[Column]:
     if ranked:
-        yield Header("#", "place"), _rank
+        yield Header("rank", "place"), _rank
     else:
         yield Header("settings", "detail"), lambda e: Cell(e["settings"])
     yield (

@@ -26,10 +26,10 @@ def megaflops(flops: int | None) -> str:
     return "-" if flops is None else f"{flops / 1e6:,.1f}"
 
 
-def budget(eps: float, norm: str) -> str:
-    """In L-inf, a whole number of 8-bit levels is written as a fraction."""
+def budget(eps: float, norm: str, side: int | None) -> str:
+    """In L-inf, a whole number of 8-bit levels is a fraction. With `side`, it grows with size."""
     if norm == "l2":
-        return f"L2 {eps:.4g}"
+        return f"L2 {eps:.4g}" + f" per {side} px of side" * bool(side)
     return f"{eps * 255:.0f}/255" if abs(eps * 255 - round(eps * 255)) < 1e-6 else f"{eps:.4g}"
 
 
