@@ -7,5 +7,5 @@ device=${1:-cuda}  # `cpu` rehearses it
 
 python -c "from aigibench import devices; print(devices.describe(devices.choose('$device')))"
 timeout 180 python -m pytest --quiet --numprocesses 0 tests/test_cuda.py
-rows='(bounded-at|npr.cifake|residual|transformer) (worst_case 1000|pgd)'
+rows='(bounded-at|npr.cifake) (worst_case (250|1000)|pgd)'
 timeout $((590 - SECONDS)) python benchmark/speed/run.py --scale 8 --only "$rows"

@@ -41,6 +41,7 @@ LAYERS = [
     "diagnostics",
     "report",
     "evaluation",
+    "audits",
     "detection",
     "training",
     "analysis",

@@ -7,9 +7,11 @@ from aigibench.errors import UserError
 
 if TYPE_CHECKING:
     from aigibench.analysis.run import analyze
+    from aigibench.audits.run import audit
     from aigibench.detection import detect
     from aigibench.entries.models import load_model
     from aigibench.evaluation import evaluate
+    from aigibench.report.paper_table import table
     from aigibench.results.comparison import compare
     from aigibench.results.result import Result
     from aigibench.results.sql import query
@@ -21,6 +23,7 @@ __all__ = [
     "Result",
     "UserError",
     "analyze",
+    "audit",
     "compare",
     "detect",
     "evaluate",
@@ -28,6 +31,7 @@ __all__ = [
     "push",
     "query",
     "sweep",
+    "table",
     "train",
 ]
 
@@ -35,6 +39,7 @@ __all__ = [
 _HOMES = {
     "Result": "results.result",
     "analyze": "analysis.run",
+    "audit": "audits.run",
     "compare": "results.comparison",
     "detect": "detection",
     "evaluate": "evaluation",
@@ -42,6 +47,7 @@ _HOMES = {
     "push": "training.push",
     "query": "results.sql",
     "sweep": "sweeps.run",
+    "table": "report.paper_table",
     "train": "training.run",
 }
 

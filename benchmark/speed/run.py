@@ -1,7 +1,7 @@
 """Time aigibench beside other libraries, and print the tables of docs/speed.md.
 
-It runs on the GPU if there is one. It needs CIFAKE, the checkpoint `npr.cifake-pgd-at`, and for the
-224 px rows a folder of real and fake images of at least that size. It trains the other models.
+It runs on the GPU if there is one. It needs `cifake`, `progan-mini`, and the checkpoint
+`npr.cifake-pgd-at`. It trains the models of robust_models.py.
 """
 
 import argparse
@@ -14,31 +14,36 @@ import torch
 import aigibench
 import apart
 import attacks
+import ladder
 import limits
 import training
 from aigibench import devices
 
 HERE = Path(__file__).parent
 # Images per attack on a CPU. `aa` and `worst_case` have one peer, which then runs once.
-UNDEFENDED = {"worst_case": 256, "aa": 256, "pgd": 1000, "cw": 64, "fab": 64, "square": 128}
-ROBUST = {"aa": 128, "pgd": 1000, "cw": 128, "fab": 128, "square": 64}
+UNDEFENDED = {"aa": 128, "pgd": 1000, "cw": 64, "fab": 64, "square": 128}
+ROBUST = {"aa": 64, "pgd": 1000, "cw": 128, "fab": 128, "square": 32}
 LARGE = {"worst_case": 64, "pgd": 32}
-RANKED = {"worst_case": 1000}
-BRIEFLY = {"tag": "speed", "epochs": 3}
-ADVERSARIALLY = BRIEFLY | {"defense": "pgd-at", "options": {"steps": 3, "step": 0.5}}
+RANKED = {"worst_case": 250}
+ADVERSARIALLY = {
+    "tag": "speed",
+    "epochs": 3,
+    "defense": "pgd-at",
+    "options": {"steps": 3, "step": 0.5},
+}
 # The model, the dataset, the attacks, and how to train the model first.
-CASES: tuple[tuple[str, str | None, dict[str, int], dict[str, Any]], ...] = (
+CASES: tuple[tuple[str, str, dict[str, int], dict[str, Any]], ...] = (
     ("smoothcnn.cifake-bounded-at", "cifake", RANKED, {}),
     ("npr.cifake-pgd-at", "cifake", RANKED, {}),
     (f"{HERE}/robust_models.py:residual", "cifake", RANKED, ADVERSARIALLY),
     (f"{HERE}/robust_models.py:separable", "cifake", RANKED, ADVERSARIALLY),
     (f"{HERE}/robust_models.py:transformer", "cifake", RANKED, ADVERSARIALLY),
-    ("npr.cifake", "cifake", RANKED, {}),
+    ("npr.cifake", "cifake", {"worst_case": 1000}, {}),
     ("npr.cifake", "cifake", {"worst_case": 64}, {}),
     ("npr.cifake", "cifake", UNDEFENDED, {}),
     ("smoothcnn.cifake-bounded-at", "cifake", ROBUST, {}),
-    ("cnnspot", None, LARGE, BRIEFLY),
-    ("commfor", None, LARGE, BRIEFLY),
+    ("ferretnet.progan", "progan-mini", LARGE, {}),
+    ("ladeda.progan", "progan-mini", {"worst_case": 64}, {}),
 )
 EPOCHS = ("npr", 6400), ("smoothcnn", 12800)
 
@@ -78,9 +83,8 @@ def trained(model: str, dataset: str, recipe: dict[str, Any]) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--large", help="the folder for the 224 px rows")
     parser.add_argument(
-        "--only", default="", help="a pattern: MODEL ATTACK N, MODEL epoch or limits"
+        "--only", default="", help="a pattern: MODEL ATTACK N, MODEL epoch, ladder or limits"
     )
     parser.add_argument("--scale", type=int, default=1, help="times the CIFAKE images; 8 for a GPU")
     parser.add_argument("--patience", type=float, default=2, help="see attacks.peers")
@@ -95,8 +99,8 @@ def main() -> None:
     line(*["---"] * 6)
     for model, dataset, all_sizes, recipe in CASES:
         sizes = {a: n for a, n in all_sizes.items() if re.search(args.only, f"{model} {a} {n}")}
-        if sizes and (dataset or args.large):
-            time_attacks(trained(model, dataset or args.large, recipe), sizes, args)
+        if sizes:
+            time_attacks(trained(model, dataset, recipe), sizes, args)
     for model, n in EPOCHS:
         if re.search(args.only, f"{model} epoch"):
             for size in (256, n * args.scale):  # the first warms up
@@ -104,6 +108,10 @@ def main() -> None:
                 plain = apart.call(training.plain, model, "cifake", size)
             cells = f"{own:.3g} s", f"plain loop {plain:.3g} s", f"{plain / own:.1f}x"
             line(f"`{model}`", "an epoch of `fast-at`", n * args.scale, *cells)
+    if re.search(args.only, "ladder"):
+        print()
+        for row in ladder.measure():
+            line(*row)
     if re.search(args.only, "limits"):
         print()
         for what, found in limits.measure():

@@ -29,6 +29,7 @@ def analyze(
     attacks: str | Iterable[str] | None = None,
     on: Sequence[str] | None = None,
     epochs: int | None = None,
+    grid: str | Iterable[str | float] | None = None,
     results: str | Path = files.RESULTS,
     progress: bool = False,
     **settings: Any,
@@ -36,9 +37,19 @@ def analyze(
     """The keywords are the flags of `aigibench analyze`."""
     check_keywords(settings, analyze, prepare)
     module = imported(f"aigibench.analysis.kinds.{names.find('analysis', kind).stem}")
-    own = {key: value for key, value in (("on", on), ("epochs", epochs)) if value}
+    several = list(defense) if isinstance(defense, list | tuple) else [defense]
+    given: dict[str, Any] = {
+        "on": on,
+        "epochs": epochs,
+        "defenses": several if len(several) > 1 else None,
+    }
+    given["grid"] = grid.split(",") if isinstance(grid, str) else list(grid or ())
+    own, defense = {key: value for key, value in given.items() if value}, next(iter(several), None)
     for key in own.keys() - set(getattr(module, "TAKES", ())):
-        raise UserError(f"The analysis {kind} takes no --{key}.")
+        flag = "second --defense" if key == "defenses" else f"--{key}"
+        raise UserError(f"The analysis {kind} takes no {flag}.")
+    if settings.keys() & {"norm", "classes"}:
+        raise UserError("The analyses attack both classes in L-inf, and take no norm or classes.")
     defense = getattr(module, "DEFENSE", "none") if defense is None else defense
     study = Study(
         [model] if isinstance(model, str | nn.Module) else list(model),

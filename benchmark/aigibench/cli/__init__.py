@@ -8,6 +8,7 @@ import typer
 
 from aigibench.cli import (
     analyze,
+    audit,
     check,
     compare,
     detect,
@@ -19,6 +20,7 @@ from aigibench.cli import (
     query,
     submit,
     sweep,
+    table,
     train,
     verify,
 )
@@ -34,6 +36,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command("eval")(evaluate.command)
+app.command("audit")(audit.command)
 app.command("detect")(detect.command)
 app.command("list")(listing.command)
 app.command("train")(train.command)
@@ -41,6 +44,7 @@ app.command("sweep")(sweep.command)
 app.command("push")(push.command)
 app.command("analyze")(analyze.command)
 app.command("query")(query.command)
+app.command("table")(table.command)
 app.command("leaderboard")(leaderboard.command)
 app.command("compare")(compare.command)
 app.command("new-defense")(new_defense.command)

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 Rows = Iterable[Sequence[object]]
 
@@ -26,6 +27,15 @@ def _flat(cell: object) -> object:
     return ", ".join(map(str, cell)) if isinstance(cell, list) else cell
 
 
+def fixed(value: float, decimals: int) -> Decimal:
+    """A number that keeps its trailing zeros."""
+    return Decimal(f"{value:.{decimals}f}")
+
+
+def latex_text(text: object) -> str:
+    return "".join(_LATEX.get(letter, letter) for letter in " ".join(str(text).split()))
+
+
 def as_csv(headers: Sequence[str], rows: Rows) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
 
@@ -44,7 +54,7 @@ def as_latex(headers: Sequence[str], rows: Rows) -> str:
 
     def safe(cell: object) -> str:
         text = "--" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else _flat(cell)
-        return "".join(_LATEX.get(letter, letter) for letter in " ".join(str(text).split()))
+        return latex_text(text)
 
     table = [list(row) for row in rows]
     numeric = [any(isinstance(row[i], int | float) for row in table) for i in range(len(headers))]

@@ -63,7 +63,9 @@ def train(
         result = name if detector.architecture else str(weights)
         card = cards.Card(
             source="aigibench train",
-            licence="not stated",
+            licence=f"as its training data: {source.spec.licence}"
+            if not source.is_own
+            else "not stated",
             training_data=source.name,
             defense=defenses.with_options(defense, options) if defense != "none" else "",
             weights=cards.Weights(file=weights.name),

@@ -28,6 +28,10 @@ _SATURATED = 12  # beyond this logit, a probability may have lost its digits
 class Unavailable(UserError):
     """They cannot be loaded, so the attacks that need them cannot run."""
 
+    def __init__(self, reason: str, detail: object = "") -> None:
+        super().__init__(f"{reason} {detail}".strip())
+        self.reason = reason
+
 
 @dataclass(frozen=True)
 class Ensemble:
@@ -73,8 +77,8 @@ def load(names: Sequence[str], side: int, models: Models) -> Ensemble:
             with quietly():
                 detector = load_model(name).requires_grad_(False).to(batcher.device)
         except UserError as error:
-            message = f"transfer and queries need the public detector {name}. {error}"
-            raise Unavailable(message) from None
+            reason = f"The attack needs the public detector {name}, which could not be loaded."
+            raise Unavailable(reason, error) from None
         survey.adapt(detector, (side, side), batcher.device, name)
         if not _is_the_entry(detector, blends, answers):
             probe = survey.synthetic(range(2, 4), (side, side)).to(batcher.device)
