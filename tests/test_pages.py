@@ -154,6 +154,14 @@ def test_versions_of_a_file_and_budgets_can_be_told_apart_and_read_plainly(cli):
     assert not re.search(r"\d\.\d{4}|e\+\d|^\|[ |]*\|$", printed, re.M)
 
 
+def test_a_guess_of_50_is_not_shown_for_unbalanced_images():
+    x, labels = images(8)
+    for kept, guesses in (([0, 1, 3, 5, 7], 0), (slice(None), 1)):
+        settings = {"attacks": "worst_case", "protocol": "quick", "results": f"results{guesses}"}
+        evaluate(Linear(), dataset=(x[kept], labels[kept]), **settings)
+        assert markdown.render(settings["results"]).count("| *constant guess* |") == guesses
+
+
 def test_the_citation_is_the_one_in_citation_cff(pages):
     cff = (ROOT / "CITATION.cff").read_text()
     for field, value in (("title", guide.TITLE), ("name", guide.AUTHOR)):

@@ -106,7 +106,9 @@ class Board:
 
     def blocks(self) -> list[Block]:
         tables, pictures = [*self.tables()], SiteOnly([*self._pictures()])
-        return [SiteOnly([Filter("entries")]), *tables, pictures, key(tables, self.entries)]
+        e = self.entries[0]
+        box = Filter("entries", e["detector"].name or e["model"])
+        return [SiteOnly([box]), *tables, pictures, key(tables, self.entries)]
 
     def page(self) -> Page:
         lead = f"How often AI-generated-image detectors are right, in percent. {self.images}. The "

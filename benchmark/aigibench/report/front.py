@@ -49,13 +49,13 @@ def _overview(found: list[Board]) -> Table:
         budgets = dict.fromkeys(e["budget"] for e in first)
         cells = [
             Cell(board.title, link=board.path),
-            *(Cell(str(n), n) for n in (ranked, len(board.entries))),
-            Cell(" to ".join(dict.fromkeys(f"{n:,}" for n in (sizes[0], sizes[-1]))), sizes[-1]),
+            Cell(f"{ranked} of {len(board.entries)}", ranked),
+            Cell("-".join(dict.fromkeys(f"{n:,}" for n in (sizes[0], sizes[-1]))), sizes[-1]),
             Cell(", ".join(budgets)),
             Cell(board.images, tone="quiet"),
         ]
         rows.append(Row(cells))
-    numbers = map(Header, ("ranked", "entries", "images"))
+    numbers = map(Header, ("ranked", "images"))
     texts = Header("budget", "text"), Header("dataset", "detail")
     return Table([Header("board", "name"), *numbers, *texts], rows)
 

@@ -20,8 +20,8 @@ LADDER = {
     CLEAN: Rung("no attack", "without an attack"),
     "edits": Rung("image editor", "after ordinary edits"),
     "transfer": Rung("other detectors", "under an attack made on other detectors"),
-    "queries": Rung("its answers", "against an attacker who may ask for its answers"),
-    WORST_CASE: Rung("its weights", "against an attacker who has its weights"),
+    "queries": Rung("its answers", "against an attacker who may ask for answers"),
+    WORST_CASE: Rung("its weights", "against an attacker who has the weights"),
 }
 
 _ATTACKS = {
@@ -129,7 +129,7 @@ def limit(e: BoardRow) -> str:
     change = f"move each pixel value by at most {e['budget']} of its range (L-inf)"
     if e["norm"] == "l2":
         change = f"make a change whose Euclidean length is at most {e['budget'][3:]} (L2)"
-    asking = f" One that only sees answers may ask for {e['asks']:,}." * bool(e["asks"])
+    asking = f" The attack by queries gets {e['asks']:,} answers." * bool(e["asks"])
     spared = " Only the fakes are attacked." * (e["classes"] == "fake")
     return f"An attack may {change}.{asking}{spared}"
 

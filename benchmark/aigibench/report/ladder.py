@@ -11,6 +11,7 @@ from aigibench.report.pages import Bar, Ladder, Link
 from aigibench.report.text import extent
 
 _MOST = 8
+_STEPS = "Each step down the ladder gives the attacker more to work with. "
 # For entries that were not run on the middle rungs.
 _SHORT = {
     CLEAN: LADDER[CLEAN],
@@ -64,9 +65,10 @@ def finding(entries: list[BoardRow]) -> str:
         + rung.against
         for name, rung in _rungs(entries).items()
     )
-    found = f"Accuracy is {', '.join(first)}{' and ' * bool(first)}{last}."
+    found = _STEPS * any(map(has_rungs, entries))
+    found += f"Accuracy is {', '.join(first)}{' and ' * bool(first)}{last}."
     if worst := [e[WORST_CASE] > 0.5 for e in entries if e[WORST_CASE] is not None]:
-        found += f" In the end, {sum(worst)} of {len(worst)} beat the 50% of a constant guess."
+        found += f" In the end, {sum(worst)} of {len(worst)} beat the 50% of a coin toss."
     return found
 
 

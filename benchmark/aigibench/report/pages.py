@@ -96,6 +96,7 @@ class Filter(NamedTuple):
     """The box that narrows down a page's rows and dots."""
 
     noun: str
+    example: str
 
 
 class Downloads(NamedTuple):

@@ -94,7 +94,7 @@ def _table(table: Printed, decimals: int, entries: list[BoardRow], about: About)
 def page(path: Path, entries: list[BoardRow]) -> Page:
     file, about = read_toml(path), About(path.with_name("papers.toml"))
     published = [e for e in entries if e["published"]]
-    blocks: list[Block] = [_INTRO, SiteOnly([Filter("rows")])]
+    blocks: list[Block] = [_INTRO, SiteOnly([Filter("rows", "npr with trim")])]
     for table in file["table"]:
         source = file["source"][table["source"]]
         note = Text(["From ", Link(source["title"], source["link"]), f". {table['note']}"])

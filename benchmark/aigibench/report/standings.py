@@ -105,6 +105,8 @@ def ranking(entries: list[BoardRow], with_ids: bool = False) -> Table:
     main: Column = Header(glossary.title(BEST_KNOWN)), _best_known
     who, ladder = _who(bool(entries[0]["rank"])), _attacks(glossary.LADDER)
     headers, rows = _table(entries, [*who, main, *ladder, halves, *_notes(with_ids)])
+    if any({"unbalanced", "one-class"} & {*e["flags"]} for e in entries):  # it scores more there
+        return Table(headers, rows)
     scored = map(glossary.title, (BEST_KNOWN, *glossary.LADDER))
     guess = {"model": Cell(GUESS), **dict.fromkeys(scored, score(0.5))}
     row = Row([guess.get(header.text, Cell("")) for header in headers], tone="guess")
