@@ -102,7 +102,7 @@ def test_code_from_elsewhere_is_not_described_as_the_zoos():
     (entry,) = catalog.entries(Path("aigibench-results"), ROOT / "leaderboards/none")
     assert entry["name"] == "npr with trim"
     for part in (entry["detector"], *entry["defenses"]):
-        assert "not in the zoo" in part.summary and not part.link
+        assert "no description" in part.summary and not part.link
 
 
 def test_a_papers_figure_stands_beside_the_one_measured_on_the_nearest_images(pages):

@@ -27,7 +27,7 @@ class About:
 
     def _part(self, kind: str, name: str) -> Part:
         if not (path := names.available(kind).get(name)):
-            return Part("", "", f"This {kind} is not in the zoo, so it has no description.")
+            return Part("", "", f"aigibench has no description of this {kind}.")
         summary = (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
         paper = self._papers.get(kind, {}).get(name, {})
         return Part(name, paper.get("title", name), summary.replace("`", ""), paper.get("link", ""))

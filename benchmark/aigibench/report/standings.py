@@ -53,7 +53,7 @@ def _who(ranked: bool) -> Iterator[Column]:
     if ranked:
         yield Header("rank", "place"), _rank
     else:
-        yield Header("settings", "detail"), lambda e: Cell(e["settings"])
+        yield Header("settings", "detail"), lambda e: Cell(e["settings"], tone="quiet")
     yield (
         Header("model", "name"),
         lambda e: Cell(e["model"], link=e["page"], aside="yours" * e["yours"]),

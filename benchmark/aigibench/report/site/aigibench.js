@@ -54,8 +54,8 @@ function filter() {
     group.hidden = parts.length > 0 && !parts.some(matches);
   }
   const output = document.querySelector("output");
-  const total = `${entries(rows).size} ${output.dataset.noun}`;
-  output.textContent = words.length ? `${shown.size} of ${total} match` : total;
+  const total = entries(rows).size;
+  output.textContent = words.length ? `${shown.size} of ${total} ${output.dataset.noun} match` : `${total} in all`;
   all(".plot:not([hidden]) svg").forEach(label);
 }
 
