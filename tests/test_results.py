@@ -94,7 +94,9 @@ def test_only_official_runs_are_ranked(monkeypatch):
     load, spec = protocols.load, catalog.spec("starter")
     pinned = spec.model_copy(update={"digest": digest(Dataset("starter").test)})
     monkeypatch.setattr(catalog, "spec", lambda name: pinned)
-    monkeypatch.setattr(protocols, "load", lambda *a: load(*a).model_copy(update={"n": 8}))
+    monkeypatch.setattr(
+        protocols, "load", lambda *a, **k: load(*a, **k).model_copy(update={"n": 8})
+    )
     settings = {"protocol": "standard", "attacks": "worst_case"}
     official = evaluate("npr", **settings)
     for change in (

@@ -1,5 +1,6 @@
 """Time the ladder's columns, `smallest` and L2, at 32 and 256 px, beside what peers have."""
 
+import logging
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -28,11 +29,16 @@ class _Mean(nn.ModuleList):
         return torch.stack([member(x) for member in self]).mean(0)
 
 
+def _passes(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+    for _ in range(1 + len(P.settings("edits").each)):
+        model(x)
+    return x
+
+
 def _peer(column: str, source: str, eps: float, device: torch.device) -> tuple[str, Peer]:
     """For `edits` no library has the attack, so it is the model's own passes."""
     if column == "edits":
-        passes = 1 + len(P.settings("edits").each)
-        return "its passes alone", lambda model, x, y: [(model(x), x)[1] for _ in range(passes)][0]
+        return "its passes alone", _passes
     if column == "transfer":
         members = _Mean(map(aigibench.load_model, source.split(" + ")))
         public = Classes(members).requires_grad_(False).to(device).eval()
@@ -47,6 +53,7 @@ def _peer(column: str, source: str, eps: float, device: torch.device) -> tuple[s
 
     def autoattack(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
         suite = AutoAttack(model, norm="L2", eps=eps, seed=0, device=device)
+        suite.logger.setLevel(logging.ERROR)
         suite.apgd_targeted.n_target_classes = suite.fab.n_target_classes = 1
         return suite.run_standard_evaluation(x, y, batch_size=len(x))[0]
 

@@ -1,6 +1,7 @@
 """What an attack declares, and what it is given."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Protocol
 
@@ -38,8 +39,8 @@ class AttackContext(Protocol):
     def run(self, attack: "Attack", batch: Batch) -> Tensor:
         """Another attack's candidates. Its queries are added to the batch's."""
 
-    def threat_for(self, shape: Sequence[int]) -> ThreatModel:
-        """For images whose shape ends in this height and width."""
+    def sized_for(self, batch: Batch) -> AbstractContextManager[None]:
+        """Within this, `threat` is for images of that batch's size."""
 
     def on_files(self, batch: Batch, craft: Callable[[Files], Tensor]) -> Tensor:
         """The candidates that `craft` makes from the images' whole files, size by size."""

@@ -3,11 +3,13 @@
 
 import math
 
+import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import interpolate
+from torch.nn.functional import avg_pool2d, interpolate
 
 from aigibench.attacks.base import Attack, AttackContext, Steps, unbounded
+from aigibench.attacks.degradations import degrade
 from aigibench.attacks.whole_files import Files
 from aigibench.threat_model import per_image
 from aigibench.wrappers import public
@@ -40,14 +42,28 @@ def set_up(context: AttackContext, settings: object) -> None:
         _ensemble(context, shape)
 
 
+def _smoothed(x: Tensor) -> Tensor:
+    """With the 3x3 binomial filter."""
+    return avg_pool2d(avg_pool2d(x, 2, 1), 2, 1, padding=1, count_include_pad=False)
+
+
 def _search(context: AttackContext, batch: Batch, settings: Transfer) -> Tensor:
-    """Each detector pulls equally hard, whatever the size of its logits."""
-    ensemble, points, velocity = _ensemble(context, batch.x.shape), batch.x, 0 * batch.x
+    """Each detector pulls equally hard, whatever the size of its logits.
+
+    Detectors of photos take any fine pattern for a sign of a generator. So there a fake starts from
+    a compressed copy, and its steps are smoothed, as in Dong et al. 2019.
+    """
+    ensemble, threat, x = _ensemble(context, batch.x.shape), context.threat, batch.x
+    (compressed,) = degrade((255 * x).round().byte().cpu(), [("jpeg", 75)])
+    fake, velocity = per_image(batch.fake & (_kind(x.shape) == "photos")), torch.zeros_like(x)
+    points = threat.project((compressed.to(x) / 255).where(fake, x), x)
     for step in range(settings.steps):
         for gradient in ensemble.gradients(points, batch):
             velocity += gradient / per_image(gradient.abs().mean((1, 2, 3)).clamp_min(1e-38))
+        smooth = _smoothed(threat.norm.steepest(_smoothed(velocity)))
+        direction = smooth.where(fake, threat.norm.steepest(velocity))
         share = (1 + math.cos(math.pi * step / settings.steps)) / 2
-        points = context.threat.step(points, batch.x, velocity, share)
+        points = threat.project(points - share * threat.eps * direction, x)
     return points
 
 
@@ -70,9 +86,9 @@ def change(context: AttackContext, files: Files) -> Tensor:
 
     def crafted(view: Tensor) -> Tensor:
         x = (view.contiguous() / 255).to(files.batch.x.device)
-        shown = files.batch.showing(x)
-        budget = files.threat.per_value / context.threat_for(x.shape).per_value
-        return (255 * budget * (context.run(_SEARCH, shown) - x)).cpu()
+        with context.sized_for(shown := files.batch.showing(x)):
+            budget = files.threat.per_value / context.threat.per_value
+            return (255 * budget * (context.run(_SEARCH, shown) - x)).cpu()
 
     size = list(files.pixels.shape[2:])
     fewest, most = _SIDES[_kind(files.pixels.shape)]

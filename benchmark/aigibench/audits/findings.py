@@ -108,16 +108,9 @@ class Findings:
     def warnings(self) -> list[str]:
         flags = {*self.clean.flags, *self.attacked.flags}
         found = [EXPLANATIONS[flag] for flag in _FOR_READERS if flag in flags]
-        found += [
-            f"{count} files were left out: they {why}."
-            for why, count in self.clean.left_out.items()
-        ]
-        skipped = self.clean.run.skipped
-        return (
-            found
-            + [f"{skipped} files could not be used."] * bool(skipped)
-            + [self.clean.notice] * bool(self.clean.notice)
-        )
+        if skipped := self.clean.run.skipped:
+            found.append(f"Files that could not be used, and were skipped: {skipped}.")
+        return found + [self.clean.notice] * bool(self.clean.notice)
 
     @property
     def budget(self) -> str:

@@ -98,15 +98,16 @@ class Executor:
     def file_shapes(self) -> set[tuple[int, int]]:
         return set(self.images.file_shapes or self.images.shapes)
 
-    def run(self, attack: Attack, batch: Batch) -> Tensor:
-        """The attack's candidates. A search runs at most once for an image, and is checked."""
-        outer, self.threat = self.threat, self.threat_for(batch.loaded.x.shape)
+    @contextmanager
+    def sized_for(self, batch: Batch) -> Iterator[None]:
+        outer, self.threat = self.threat, self.threat_for(batch.x.shape)
         try:
-            return self._run(attack, batch)
+            yield
         finally:
             self.threat = outer
 
-    def _run(self, attack: Attack, batch: Batch) -> Tensor:
+    def run(self, attack: Attack, batch: Batch) -> Tensor:
+        """The attack's candidates. A search runs at most once for an image, and is checked."""
         settings = self.settings(attack)
         if attack.parts:
             return attack.run(self, batch, settings)
