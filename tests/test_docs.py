@@ -20,11 +20,9 @@ def test_the_tutorial_leads_to_a_table():
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}
     done = subprocess.run(["bash", "-ec", script], env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    rows = [
-        line.split(" & ")
-        for line in Path("table.tex").read_text().splitlines()
-        if "My detector" in line
-    ]
+    text = re.sub(r"\\textbf\{(.*?)\}", r"\1", Path("table.tex").read_text())
+    rows = [line.split(" & ") for line in text.splitlines() if re.search(r"& \d+ &", line)]
+    assert rows[0][0] == "My detector"
     found = {row[1].split()[0]: [float(cell.strip("\\ ")) for cell in row[2:]] for row in rows}
     assert found.keys() == {"none", "trim", "trim-entropy"}
     assert found["none"][0] == 60 > found["trim"][0] and found["none"][2:] == [0, 0]

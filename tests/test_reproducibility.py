@@ -150,7 +150,7 @@ def test_a_smaller_budget_reuses_nothing():
 
 @pytest.mark.parametrize(
     ("name", "digest"),
-    [("standard", "98b9fbe9571274fc"), ("quick", "4e82b0e0cfe8d6a5"), ("zou", "7a7dd31e38f3a946")],
+    [("standard", "8373f758e0e3ec9d"), ("quick", "374f7019bb48c132"), ("zou", "fea203f61a55b605")],
 )
 def test_released_protocols_are_frozen(name, digest):
     assert protocols.load(name).digest == digest

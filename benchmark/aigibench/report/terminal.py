@@ -7,7 +7,7 @@ from rich.console import Console
 from aigibench import columns
 from aigibench.columns import ADAPTIVE, BEST_KNOWN, CLEAN, PAPER_MEAN, REPLAYED, WORST_CASE
 from aigibench.report import tables
-from aigibench.report.text import percent, span
+from aigibench.report.text import milliseconds, percent, span
 from aigibench.results import budget
 from aigibench.results.flags import EXPLANATIONS
 from aigibench.results.result import Result
@@ -120,7 +120,7 @@ def _notes(result: Result) -> list[str]:
             f"Challenge: {found['images']} images, {found['in_ball']} inside the ball, "
             f"{found['wrong']} of those called wrong, {found['new']} of them for the first time."
         )
-    cost = f"Inference takes {result.run.inference_ms:.2g} ms per image."
+    cost = f"Inference takes {milliseconds(result.run.inference_ms)} per image."
     if "unbalanced" in result.flags:
         fakes = fmean(row.label for row in result.rows if row.attack == CLEAN)
         means = (

@@ -11,6 +11,7 @@ from aigibench.engine.prepare import prepare
 from aigibench.entries import defenses
 from aigibench.errors import UserError, blaming
 from aigibench.evaluation import evaluate
+from aigibench.report.text import milliseconds
 from aigibench.results.flags import EXPLANATIONS, OF_PREFIX
 
 _IMAGES = 8
@@ -36,7 +37,7 @@ def check(defense: str, model: str, options: Mapping[str, Any]) -> Iterator[str]
             detector, defense, options=options, attacks="pgd", n=_IMAGES, results=results
         )
     yield "It gives one answer per image, keeps no state, and does not mix the images of a batch."
-    yield f"An answer takes {result.run.inference_ms:.2g} ms."
+    yield f"An answer takes {milliseconds(result.run.inference_ms)}."
     yield from (
         f"Flag {flag}: {EXPLANATIONS[flag]}" for flag in result.flags if flag not in OF_PREFIX
     )

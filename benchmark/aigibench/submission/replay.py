@@ -90,6 +90,7 @@ def attack(run: Run, executor: Executor, store: Store, sample: int) -> Iterator[
     for column in (CLEAN, WORST_CASE):
         yield from _survivors(executor, column, stored[column])
     for column in columns.ordered(total.attack for total in run.totals):
-        if column != CLEAN and column in registry.ATTACKS and not registry.get(column).set_up:
+        is_cheap = column in registry.ATTACKS and not registry.get(column).set_up
+        if column != CLEAN and (is_cheap or column in columns.LADDER):
             yield from _in_bulk(executor, column, stored[column], sample)
     yield from _challenges(executor, derived, store)
