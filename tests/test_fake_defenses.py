@@ -155,9 +155,9 @@ def test_flags_say_when_the_attacks_are_blind():
     assert "black-box-beats-white-box" in evaluate(elsewhere(), soft, images(), **QUICK).flags
 
 
-def test_too_short_an_attack_is_flagged_and_lowers_best_known():
-    feeble = "paths.steps = 1\npgd.steps = 1\nadaptive = { medium = 1, restarts = 0 }"
-    protocol = write("feeble.toml", f"{feeble}\nsquare.queries = 1")
+def test_too_short_an_attack_is_flagged_and_lowers_best_known(fake_attack):
+    fake_attack("adaptive", lambda context, batch, settings: batch.x)
+    protocol = write("feeble.toml", "pgd.steps = 1")
     settings = {"attacks": "worst_case", "protocol": protocol, "eps": "0.5/255"}
     result = evaluate("npr", **settings)
     assert "not-converged" in result.flags

@@ -11,7 +11,7 @@ from toys import Around, Linear, aim, images
 
 
 def trimmed(detector):
-    defense = trim.Trim(detector, trim.blur_crop_flip)
+    defense = trim.Trim(detector, "crop")
     defense.limits = trim.Thresholds(1e-9, 0.68, 1, 1)
     return defense
 

@@ -373,7 +373,7 @@ def test_comments_change_no_row_and_moved_logits_need_a_new_version(dataset, mon
     assert code == 0 and ("generated weights" in out) == (dataset == "absent")
     replace("defenses/trim.py", "FALSE_ALARMS = 0.005", "FALSE_ALARMS = 0.2")
     code, out = verified()
-    assert code == 1 and "set VERSION = 2 in trim.py" in out
+    assert code == 1 and "set VERSION = 3 in trim.py" in out
     replace("layers.py", "(0.229, 0.224", "(0.25, 0.224")
     code, out = verified()
     assert code == 1 and "set VERSION = 2 in npr.py" in out
