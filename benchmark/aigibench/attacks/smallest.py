@@ -14,12 +14,12 @@ from aigibench.attacks.base import Attack, AttackContext, Settings, unbounded
 from aigibench.threat_model import L2, per_image
 from aigibench.wrappers.batch import Batch, Model
 
-_MOMENTUM = 0.8
+_MOMENTUM = 0.95
 _HALVINGS = 6
 
 
 class Smallest(Settings):
-    steps: PositiveInt = 30
+    steps: PositiveInt = 60
 
 
 class _Nearest:
