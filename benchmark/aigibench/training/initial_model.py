@@ -9,7 +9,7 @@ from aigibench.data.decode import Preprocess
 from aigibench.entries import cards, checkpoints, factories, zoo
 from aigibench.entries.detector import Detector
 from aigibench.entries.models import in_zoo, load_model
-from aigibench.errors import validated
+from aigibench.errors import UserError, validated
 
 
 class InitialModel(NamedTuple):
@@ -26,6 +26,11 @@ def prepare(
 ) -> InitialModel:
     if not in_zoo(model):
         detector = load_model(model, fake_class=fake_class)
+        if not any(parameter.requires_grad for parameter in detector.parameters()):
+            raise UserError(
+                f"{detector.name} has no weights that can be trained. "
+                "Training needs a PyTorch module whose parameters require a gradient."
+            )
         zoo.backbone_of(defense, "")
         rule = detector.preprocess
         if rule == Preprocess():
