@@ -9,7 +9,7 @@ from aigibench import evaluate, load_model, names, train
 from aigibench.entries import checkpoints
 from aigibench.entries.factories import zoo_module
 from aigibench_zoo import clip, srm
-from aigibench_zoo.detectors import safe
+from aigibench_zoo.detectors import patchcnn, safe
 
 
 @pytest.mark.parametrize("model", names.available("detector"))
@@ -75,6 +75,12 @@ def test_safes_band_is_the_wavelets(height, width):
     kernel = torch.tensor([[0.5, -0.5], [-0.5, 0.5]]).expand(3, 1, 2, 2)
     expected = nn.functional.conv2d(torch.from_numpy(padded), kernel, stride=2, groups=3)
     assert torch.allclose(safe.diagonal_band(x), expected, atol=1e-6)
+
+
+def test_patchcnn_reads_whole_patches():
+    x = torch.rand(2, 3, 9, 14)
+    unshuffled = nn.functional.pixel_unshuffle(x[:, :, :8, :12], 4)
+    assert patchcnn.patches(x).equal(unshuffled.unflatten(1, (3, 16)).transpose(1, 2).flatten(1, 2))
 
 
 def test_srm_filters_are_distinct_and_ignore_flat_colour():

@@ -2,9 +2,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
-from aigibench import UserError, evaluate, files, train
+from aigibench import UserError, evaluate, files, load_model, train
 from aigibench.training import batches
+from aigibench.training.optimizer import Optimizer
 from toys import picture, write
 
 
@@ -31,8 +33,9 @@ def test_a_folder_trains_a_model_that_eval_finds_and_tests_on_unseen_images(phot
     assert evaluate("birdlotfi", "trim", photos, attacks="clean").n == 10
 
 
-def test_training_is_seeded_and_resumes_to_the_same_weights(monkeypatch):
-    settings = {"epochs": 3, "n": 64, "batch_size": 16}
+@pytest.mark.parametrize("average", [0, 0.5])
+def test_training_is_seeded_and_resumes_to_the_same_weights(monkeypatch, average):
+    settings = {"epochs": 3, "n": 32, "batch_size": 16, "average": average}
     whole = weights(train("npr", tag="whole", **settings))
     assert weights(train("npr", tag="other", seed=1, **settings)) != whole
 
@@ -49,6 +52,29 @@ def test_training_is_seeded_and_resumes_to_the_same_weights(monkeypatch):
         train("npr", tag="stopped", **settings)
     assert weights(train("npr", tag="stopped", **settings)) == whole
     assert len(started) == 4
+
+
+def test_the_saved_weights_are_the_moving_average(monkeypatch):
+    descend, seen = Optimizer.descend, []
+
+    def watched(self, loss, lr):
+        descend(self, loss, lr)
+        seen.append(self.parameters[0].detach().clone())
+
+    monkeypatch.setattr(Optimizer, "descend", watched)
+    name = train("birdlotfi", n=32, epochs=2, batch_size=16, average=0.5)
+    a, b, c, d = seen
+    saved = next(load_model(name).parameters())
+    assert torch.allclose(saved, (a + b) / 8 + c / 4 + d / 2, atol=1e-7)
+    assert not torch.allclose(saved, d, atol=1e-4)
+    with pytest.raises(UserError, match="--overwrite"):
+        train("birdlotfi", n=32, epochs=2, batch_size=16)
+
+
+def test_a_model_that_only_gives_answers_is_refused():
+    write("mine.py", "build = lambda: lambda pictures: [-1.0] * len(pictures)")
+    with pytest.raises(UserError, match="no weights that can be trained"):
+        train("mine.py:build", n=8)
 
 
 def test_streaming_in_windows_gives_the_same_weights(photos, monkeypatch):

@@ -45,10 +45,11 @@ def ascend(
 ) -> Tensor:
     """Signed gradient steps that raise `gain`, within `eps` of `x`."""
     points = start.detach().clamp(0, 1)
+    low, high = (x.detach() - eps).clamp_(0, 1), (x.detach() + eps).clamp_(0, 1)
     for _ in range(steps):
         with torch.enable_grad():
             (gradient,) = torch.autograd.grad(gain(points.requires_grad_()).sum(), points)
-        points = (points.detach() + step * gradient.sign()).clamp(x - eps, x + eps).clamp(0, 1)
+        points = points.detach().add(gradient.sign(), alpha=step).clamp_(low, high)
     return points
 
 

@@ -22,6 +22,10 @@ def command(
         float | None, Option(help="The peak learning rate. Default: the detector's.")
     ] = None,
     optimizer: Annotated[str | None, Option(help="adamw or muon. Default: the detector's.")] = None,
+    average: Annotated[
+        float | None,
+        Option(help="Average the weights over this share of the run. Default: the detector's."),
+    ] = None,
     seed: o.Seed = 0,
     crop: o.Crop = None,
     n: Annotated[int | None, Option("-n", help="Train on this many images only.")] = None,

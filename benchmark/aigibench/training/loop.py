@@ -13,6 +13,7 @@ from aigibench.entries.defenses import Loss
 from aigibench.entries.detector import Detector
 from aigibench.errors import UserError
 from aigibench.randomness import derive, reseed
+from aigibench.training.average import Average
 from aigibench.training.batches import Batches
 from aigibench.training.optimizer import Optimizer
 from aigibench.training.recipe import Recipe
@@ -47,11 +48,19 @@ def fit(
     steps = recipe.epochs * len(batches)
     warm_up = max(1, steps // 5)
 
+    frozen = dict(detector.named_parameters()).keys() - trained.keys()
+
+    def weights() -> dict[str, torch.Tensor]:
+        return {k: v for k, v in detector.state_dict().items() if k not in frozen}
+
+    average = Average(recipe.average * steps)
+
     done = 0
     if state_file.exists():
         state = torch.load(state_file, map_location=device, weights_only=True)
         detector.load_state_dict(state["weights"], strict=False)
         optimizer.restore(state["optimizer"])
+        average.weights = state.get("average", {})
         done = state["epochs"]
         log.warning("Resuming after epoch %d.", done)
 
@@ -66,17 +75,19 @@ def fit(
                 loss = loss_of(detector, x.to(device, memory_format=layout), y.to(device))
             rise, fall = (step + 1) / warm_up, (steps - step) / max(1, steps - warm_up)
             optimizer.descend(loss, recipe.lr * min(rise, fall))
+            if recipe.average:
+                average.add(weights(), step)
             losses.append(loss.detach())
             progress.update(task, completed=step + 1)
 
         mean = torch.stack(losses).mean().item()
         if not mean < float("inf"):
             raise UserError(f"Training diverged in epoch {epoch + 1}. Lower --lr.")
+        if epoch + 1 == recipe.epochs:
+            detector.load_state_dict(average.weights, strict=False)
         detector.eval()
         after_epoch(epoch + 1, mean)
-        frozen = dict(detector.named_parameters()).keys() - trained.keys()
-        weights = {k: v for k, v in detector.state_dict().items() if k not in frozen}
         with files.atomic(state_file) as scratch:
-            state = {"weights": weights, "optimizer": optimizer.state(), "epochs": epoch + 1}
-            torch.save(state, scratch)
+            state = {"weights": weights(), "optimizer": optimizer.state(), "epochs": epoch + 1}
+            torch.save(state | {"average": average.weights}, scratch)
     detector.eval()

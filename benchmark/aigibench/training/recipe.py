@@ -14,3 +14,5 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     weight_decay: float = 0.05
     seed: NonNegativeInt = 0
     optimizer: Literal["adamw", "muon"] = Field("adamw", exclude_if=lambda name: name == "adamw")
+    # The share of the run that the weights' moving average remembers. With 0 there is none.
+    average: float = Field(0, ge=0, le=1, exclude_if=lambda share: not share)

@@ -129,7 +129,7 @@ def _code(detector: Detector, defense: str) -> dict[str, str]:
 
 
 def _is_trained_as(stored: cards.Card, planned: cards.Card) -> bool:
-    settings = {*planned.training, "optimizer", "versions"}
+    settings = {*planned.training, "optimizer", "average", "versions"}
     apart = {"weights", "training"}
     same = all(stored.training.get(key) == planned.training.get(key) for key in settings)
     return same and stored.model_dump(exclude=apart) == planned.model_dump(exclude=apart)
