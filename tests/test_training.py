@@ -1,3 +1,4 @@
+import inspect
 import shutil
 from pathlib import Path
 
@@ -5,8 +6,11 @@ import pytest
 import torch
 
 from aigibench import UserError, evaluate, files, load_model, train
+from aigibench.cli.train import command as train_command
+from aigibench.sweeps.plan import Training
 from aigibench.training import batches
 from aigibench.training.optimizer import Optimizer
+from aigibench.training.recipe import Recipe
 from toys import picture, write
 
 
@@ -69,6 +73,12 @@ def test_the_saved_weights_are_the_moving_average(monkeypatch):
     assert not torch.allclose(saved, d, atol=1e-4)
     with pytest.raises(UserError, match="--overwrite"):
         train("birdlotfi", n=32, epochs=2, batch_size=16)
+
+
+def test_every_setting_of_a_recipe_is_a_flag_and_a_key_of_a_sweep():
+    """A card's command must repeat what was trained from Python."""
+    flags = inspect.signature(train_command).parameters.keys()
+    assert Recipe.model_fields.keys() <= flags & Training.model_fields.keys()
 
 
 def test_a_model_that_only_gives_answers_is_refused():

@@ -21,6 +21,7 @@ def command(
     lr: Annotated[
         float | None, Option(help="The peak learning rate. Default: the detector's.")
     ] = None,
+    weight_decay: Annotated[float | None, Option(help="Default: the detector's.")] = None,
     optimizer: Annotated[str | None, Option(help="adamw or muon. Default: the detector's.")] = None,
     average: Annotated[
         float | None,

@@ -50,7 +50,9 @@ class Training(Matrix):
     tag: str | None = None
     epochs: int | None = None
     lr: float | None = None
+    weight_decay: float | None = None
     optimizer: str | None = None
+    average: float | None = None
     scratch: bool | None = None
     half: bool | None = None
 

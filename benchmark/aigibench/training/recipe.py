@@ -11,7 +11,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     epochs: PositiveInt = 10
     batch_size: PositiveInt = 128
     lr: PositiveFloat = 2e-3
-    weight_decay: float = 0.05
+    weight_decay: float = Field(0.05, ge=0)
     seed: NonNegativeInt = 0
     optimizer: Literal["adamw", "muon"] = Field("adamw", exclude_if=lambda name: name == "adamw")
     # The share of the run that the weights' moving average remembers. With 0 there is none.
