@@ -53,7 +53,7 @@ def plain(model: str, dataset: str, n: int) -> float:
         time.perf_counter(),
         torch.optim.AdamW(detector.to(device).parameters(), 1e-4),
     )
-    for x, y in ((x.to(device), y.float().to(device)) for x, y in batches.epoch(0)):
+    for x, y in ((x.contiguous(), y.float()) for x, y in batches.epoch(0, device)):
         near = (x + torch.empty_like(x).uniform_(-EPS, EPS)).clamp(0, 1).requires_grad_()
         (gradient,) = torch.autograd.grad(cross_entropy(detector.eval()(near), y), near)
         near = (near.detach() + 1.25 * EPS * gradient.sign()).clamp(x - EPS, x + EPS).clamp(0, 1)

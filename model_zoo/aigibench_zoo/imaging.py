@@ -32,6 +32,6 @@ def rotate_and_shift(x: Tensor, degrees: Tensor, pixels: Tensor) -> Tensor:
         turn = torch.stack([cos, -sin * height / width, sin * width / height, cos], 1).view(
             -1, 2, 2
         )
-        shift = -turn @ (2 * pixels / pixels.new_tensor([width, height]))[..., None]
+        shift = -turn @ torch.stack([2 * pixels[:, :1] / width, 2 * pixels[:, 1:] / height], 1)
         grid = nn.functional.affine_grid(torch.cat([turn, shift], 2), list(x.shape), False)
         return nn.functional.grid_sample(x, grid, align_corners=False)

@@ -9,9 +9,14 @@ from torch import Tensor
 
 from aigibench.data import index, pixels
 from aigibench.data.decode import BadImage, Preprocess
-from aigibench.data.selection import as_tensor
 
 _WINDOW_BYTES = 2**29
+
+
+def _sent(values: np.ndarray, device: torch.device) -> Tensor:
+    """From pinned memory, so that the next batch is put together while a GPU works on this one."""
+    found = torch.from_numpy(values)
+    return found.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else found
 
 
 class Batches:
@@ -51,7 +56,7 @@ class Batches:
         pixels.report(faults, self.skip)
         return found
 
-    def epoch(self, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def epoch(self, seed: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
         random = np.random.default_rng(seed)
         order = random.permutation(len(self.table))
         corners, mirrored = random.random((len(order), 2)), random.random(len(order)) < 0.5
@@ -62,5 +67,6 @@ class Batches:
             for first in range(0, len(window), self.size):
                 rows = [row for row in window[first : first + self.size] if row in crops]
                 if len(rows) > 1:  # batch normalisation needs two
-                    images = [crops[row][:, ::-1] if mirrored[row] else crops[row] for row in rows]
-                    yield as_tensor(images), torch.from_numpy(labels[rows])
+                    x = _sent(np.stack([crops[row] for row in rows]), device)
+                    x = x.flip(2).where(_sent(mirrored[rows], device).view(-1, 1, 1, 1), x)
+                    yield x.permute(0, 3, 1, 2) / 255, _sent(labels[rows], device)

@@ -39,7 +39,7 @@ def fit(
     device: torch.device,
     progress: Progress,
 ) -> None:
-    layout = torch.channels_last if detector.form.channels_last else torch.preserve_format
+    layout = torch.channels_last if detector.form.channels_last else torch.contiguous_format
     if device.type != "cpu":
         detector.form = replace(detector.form, linear_as_convolution=False)
     detector.to(device).to(memory_format=layout)
@@ -69,10 +69,10 @@ def fit(
         detector.train()
         reseed(derive(recipe.seed, "dropout", epoch))
         losses = []
-        shuffled = batches.epoch(derive(recipe.seed, "order", epoch))
+        shuffled = batches.epoch(derive(recipe.seed, "order", epoch), device)
         for step, (x, y) in enumerate(shuffled, epoch * len(batches)):
             with precision(device):
-                loss = loss_of(detector, x.to(device, memory_format=layout), y.to(device))
+                loss = loss_of(detector, x.contiguous(memory_format=layout), y)
             rise, fall = (step + 1) / warm_up, (steps - step) / max(1, steps - warm_up)
             optimizer.descend(loss, recipe.lr * min(rise, fall))
             if recipe.average:

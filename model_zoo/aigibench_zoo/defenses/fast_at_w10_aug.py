@@ -16,16 +16,16 @@ VERSION = 1
 
 def augment(x: Tensor) -> Tensor:
     """Blur of sigma 0-3, or JPEG of quality 30-100 as in Wang et al. 2020, whom Zou follows."""
-    images = list(x.split(1))
+    images = list(x.cpu().split(1))
     for i, image in enumerate(images):
         if (draw := random.random()) < 0.1:
             sigma = random.uniform(1e-3, 3)
             side = 2 * min(math.ceil(3 * sigma), min(x.shape[2:]) - 1) + 1
-            with torch.autocast(x.device.type, enabled=False):
+            with torch.autocast("cpu", enabled=False):
                 images[i] = gaussian_blur(image, [side, side], [sigma, sigma])
         elif draw < 0.2:
             images[i] = jpeg(image, random.randint(30, 100))
-    return torch.cat(images)
+    return torch.cat(images).to(x.device)
 
 
 def loss(detector: nn.Module, x: Tensor, labels: Tensor, eps: float = EPS) -> Tensor:

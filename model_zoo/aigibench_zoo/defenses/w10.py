@@ -18,7 +18,7 @@ def worst(detector: nn.Module, x: Tensor, labels: Tensor) -> Tensor:
     with evaluating(detector):
         moved = (rotate_and_shift(x, DEGREES * d[:, 0], PIXELS * d[:, 1:]) for d in draws)
         margins = torch.stack([(2 * labels - 1) * detector(images) for images in moved])
-    chosen = draws[margins.argmin(0), torch.arange(len(x))]
+    chosen = draws[margins.argmin(0), torch.arange(len(x), device=x.device)]
     return rotate_and_shift(x, DEGREES * chosen[:, 0], PIXELS * chosen[:, 1:])
 
 
