@@ -1,4 +1,5 @@
 import inspect
+import re
 import shutil
 from pathlib import Path
 
@@ -45,17 +46,23 @@ def test_training_is_seeded_and_resumes_to_the_same_weights(monkeypatch, average
 
     epoch, started = batches.Batches.epoch, []
 
-    def stopping(self, seed):
+    def stopping(self, seed, device):
         started.append(seed)
         if len(started) == 3:
             raise KeyboardInterrupt
-        return epoch(self, seed)
+        return epoch(self, seed, device)
 
     monkeypatch.setattr(batches.Batches, "epoch", stopping)
     with pytest.raises(KeyboardInterrupt):
         train("npr", tag="stopped", **settings)
     assert weights(train("npr", tag="stopped", **settings)) == whole
     assert len(started) == 4
+
+
+def test_a_long_run_is_validated_less_often_and_always_at_its_end(caplog):
+    with caplog.at_level("INFO"):
+        train("birdlotfi", n=4, epochs=61)
+    assert re.findall(r"Epoch (\d+):", caplog.text) == [str(e) for e in range(1, 62, 3)]
 
 
 def test_the_saved_weights_are_the_moving_average(monkeypatch):

@@ -56,8 +56,8 @@ def read_run(path: Path) -> Run:
 
 
 class Store:
-    def __init__(self, folder: Path, run_id: str) -> None:
-        self.folder, self.run_id = folder, run_id
+    def __init__(self, folder: Path, run_id: str, zstd_level: int = 3) -> None:
+        self.folder, self.run_id, self._zstd_level = folder, run_id, zstd_level
         self._parsed: dict[Path, list[Row]] = {}
         self.run_file = folder / "runs" / f"{run_id}.parquet"
         self._images = folder / "images" / run_id
@@ -109,13 +109,23 @@ class Store:
 
     def _write_rows(self, rows: Iterable[Row], name: str) -> None:
         records = [row._asdict() | {"run_id": self.run_id} for row in rows]
-        with files.atomic(self._images / name) as scratch:
-            pq.write_table(pa.Table.from_pylist(records, IMAGES), scratch, compression="zstd")
+        self._write(pa.Table.from_pylist(records, IMAGES), self._images / name)
 
     def _write_run(self, run: Run) -> None:
         record = run._asdict() | {"totals": [total._asdict() for total in run.totals]}
-        with files.atomic(self.run_file) as scratch:
-            pq.write_table(pa.Table.from_pylist([record], RUNS), scratch)
+        self._write(pa.Table.from_pylist([record], RUNS), self.run_file)
+
+    def _write(self, table: pa.Table, path: Path) -> None:
+        """Dictionaries and statistics would only make such small files larger."""
+        with files.atomic(path) as scratch:
+            pq.write_table(
+                table,
+                scratch,
+                compression="zstd",
+                compression_level=self._zstd_level,
+                use_dictionary=False,
+                write_statistics=False,
+            )
 
     def _lock(self) -> FileLock:
         self._images.mkdir(parents=True, exist_ok=True)

@@ -38,7 +38,7 @@ def submit(
     for one in stores:
         if not identity.read(published, one.run_id):
             identity.write(published, one.run_id, _to_publish(one))
-        Store(published, one.run_id).take_over(one)
+        Store(published, one.run_id, zstd_level=19).take_over(one)
     markdown.write(Path(boards))
     ids = {one.run_id for one in stores}
     return _pull_request(

@@ -1,4 +1,4 @@
-"""The training loop. It saves its state after every epoch and resumes from it."""
+"""The training loop. It saves its state as it goes, and resumes from it."""
 
 import logging
 from collections.abc import Callable
@@ -19,6 +19,9 @@ from aigibench.training.optimizer import Optimizer
 from aigibench.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
+
+# A run of more epochs than this is not validated and saved after each, which could take longer.
+_MOST_SAVES = 30
 
 
 def precision(device: torch.device) -> torch.autocast:
@@ -80,6 +83,8 @@ def fit(
             losses.append(loss.detach())
             progress.update(task, completed=step + 1)
 
+        if (recipe.epochs - epoch - 1) % -(-recipe.epochs // _MOST_SAVES):
+            continue
         mean = torch.stack(losses).mean().item()
         if not mean < float("inf"):
             raise UserError(f"Training diverged in epoch {epoch + 1}. Lower --lr.")
