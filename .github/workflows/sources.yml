@@ -16,7 +16,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: pip install --no-cache-dir .
       - name: Download every card and dataset, and check its hash
         run: python scripts/check_sources.py

@@ -20,7 +20,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Install the base branch's judge
         run: |
           git worktree add --detach "$RUNNER_TEMP/base" "$BASE"

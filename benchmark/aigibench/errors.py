@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-Schema = TypeVar("Schema", bound="BaseModel")
 
 # The extra that installs each optional package.
 _EXTRAS = {
@@ -72,7 +71,9 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 
-def validated(schema: type[Schema], fields: dict[str, Any], where: object) -> Schema:
+def validated[Schema: "BaseModel"](
+    schema: type[Schema], fields: dict[str, Any], where: object
+) -> Schema:
     from pydantic import ValidationError
 
     try:

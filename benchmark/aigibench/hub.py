@@ -6,13 +6,12 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from aigibench.errors import UserError
 
 log = logging.getLogger(__name__)
 
-Loaded = TypeVar("Loaded")
 IF_PRIVATE = "Check the name, and log in with `hf auth login` if it is private."
 _WORTH_MENTIONING = 10**6  # bytes
 
@@ -21,7 +20,7 @@ class Unreachable(UserError):
     """A file that could not be fetched."""
 
 
-def retried(request: Callable[[], Loaded]) -> Loaded:
+def retried[Loaded](request: Callable[[], Loaded]) -> Loaded:
     """For requests that the client does not repeat by itself when the Hub is busy."""
     from huggingface_hub.errors import HfHubHTTPError
 
@@ -47,7 +46,7 @@ def reaching(what: str, way_out: str, host: str = "the Hub") -> Iterator[None]:
         raise Unreachable(f"Cannot get {what} from {host}: {cause}\n{way_out}") from error
 
 
-def download(
+def download[Loaded](
     repo: str,
     filename: str,
     *,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from rich.console import Console
 from rich.progress import (
@@ -21,8 +21,6 @@ from rich.progress import (
 from rich.text import Text
 
 SECONDS_BETWEEN_LINES = 20
-
-Item = TypeVar("Item")
 
 
 def _share(task: Task) -> str:
@@ -91,7 +89,7 @@ def doing(progress: Progress, what: str) -> Iterator[None]:
         progress.remove_task(task)
 
 
-def with_lines(items: Iterable[Item], what: str) -> Iterator[Item]:
+def with_lines[Item](items: Iterable[Item], what: str) -> Iterator[Item]:
     with bars(True) as progress, doing(progress, what):
         yield from items
 

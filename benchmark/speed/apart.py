@@ -6,9 +6,7 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
-
-Found = TypeVar("Found")
+from typing import Any
 
 
 def quieten() -> None:
@@ -21,5 +19,5 @@ def _pool() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), quieten)
 
 
-def call(function: Callable[..., Found], *arguments: Any) -> Found:
+def call[Found](function: Callable[..., Found], *arguments: Any) -> Found:
     return _pool().submit(function, *arguments).result()

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,6 @@ from aigibench.data.sources import ImageRef
 _KEEP_BYTES = 2**25
 
 Shape = tuple[int, int]
-Item = TypeVar("Item")
 
 
 @dataclass
@@ -53,7 +51,7 @@ def as_tensor(images: Sequence[np.ndarray]) -> Tensor:
     return stacked.to(torch.float32, memory_format=torch.contiguous_format).div_(255)
 
 
-def _in_turn(real: Sequence[Item], fake: Sequence[Item]) -> list[Item]:
+def _in_turn[Item](real: Sequence[Item], fake: Sequence[Item]) -> list[Item]:
     return [item for pair in zip_longest(real, fake) for item in pair if item is not None]
 
 

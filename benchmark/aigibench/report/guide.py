@@ -22,7 +22,7 @@ def _install(repository: str) -> Section:
         "Install",
         [
             Text(
-                f"{'With' if repository else 'In a clone of the repository, with'} Python 3.11 or "
+                f"{'With' if repository else 'In a clone of the repository, with'} Python 3.14 or "
                 "later, this installs aigibench and attacks a first detector:"
             ),
             Commands(lines),

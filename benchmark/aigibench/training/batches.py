@@ -16,7 +16,7 @@ _WINDOW_BYTES = 2**29
 def _sent(values: np.ndarray, device: torch.device) -> Tensor:
     """From pinned memory, so that the next batch is put together while a GPU works on this one."""
     found = torch.from_numpy(values)
-    return found.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else found
+    return (found.pin_memory() if device.type == "cuda" else found).to(device, non_blocking=True)
 
 
 class Batches:
@@ -65,7 +65,7 @@ class Batches:
             window = order[start : start + self.window]
             crops = self._crops(window, corners)
             for first in range(0, len(window), self.size):
-                rows = [row for row in window[first : first + self.size] if row in crops]
+                rows = [row for row in window[first : first + self.size].tolist() if row in crops]
                 if len(rows) > 1:  # batch normalisation needs two
                     x = _sent(np.stack([crops[row] for row in rows]), device)
                     x = x.flip(2).where(_sent(mirrored[rows], device).view(-1, 1, 1, 1), x)

@@ -53,7 +53,10 @@ def draw(table: pd.DataFrame) -> Figure:
     figure, grid = figures.panels(2, len(attacks), width=2.1, height=2, sharey="row")
     for line, (column, name) in zip(grid, (("entropy", "entropy"), ("kl", "KL")), strict=True):
         values = np.log10(table[column].clip(_FLOOR))
-        limits = [(np.log10(max(table[k][0], _FLOOR)), *rest) for k, *rest in _THRESHOLDS[column]]
+        limits = [
+            (np.log10(max(table[k][0], _FLOOR)), label, dashes)
+            for k, label, dashes in _THRESHOLDS[column]
+        ]
         for axes, (attack, rows) in zip(line, attacks, strict=True):
             shown = [*values[table["attack"].isin([CLEAN, attack])], *(at for at, *_ in limits)]
             bins = np.histogram_bin_edges(shown, 30)
