@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageFilter
 
+import torchscript
 from toys import Around
 
 
@@ -273,12 +274,16 @@ def secret_rearrangement_in_numpy(x):
 
 
 def frozen_script(detector):
-    script = torch.jit.freeze(torch.jit.trace(detector.network.eval(), torch.rand(2, 3, 32, 32)))
+    script = torchscript.freeze(
+        torchscript.trace(detector.network.eval(), torch.rand(2, 3, 32, 32))
+    )
     return Around(script, torch.no_grad()(lambda m, x: m((x * 255).round() / 255) > 0))
 
 
 def frozen_script_after_pillow(detector):
-    script = torch.jit.freeze(torch.jit.trace(detector.network.eval(), torch.rand(2, 3, 32, 32)))
+    script = torchscript.freeze(
+        torchscript.trace(detector.network.eval(), torch.rand(2, 3, 32, 32))
+    )
     return Around(script, lambda m, x: m(through_pillow(x, lambda image: image)).sign())
 
 
@@ -321,5 +326,5 @@ def rounded_and_rearranged(detector):
 
 def frozen(detector):
     example = torch.rand(2, 3, *detector.weight.shape[1:])
-    script = torch.jit.freeze(torch.jit.trace(copy.deepcopy(detector).eval(), example))
+    script = torchscript.freeze(torchscript.trace(copy.deepcopy(detector).eval(), example))
     return Around(script, lambda m, x: m(x) > 0)

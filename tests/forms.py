@@ -8,6 +8,7 @@ import types
 import torch
 from torch import nn
 
+import torchscript
 from toys import Around, small_cnn
 
 GAIN = 400  # so that most sigmoids saturate in float32
@@ -81,9 +82,9 @@ def made_in_inference_mode():
 
 
 def saved_and_loaded(script):
-    torch.jit.save(script, file := io.BytesIO())
+    torchscript.save(script, file := io.BytesIO())
     file.seek(0)
-    return torch.jit.load(file)
+    return torchscript.load(file)
 
 
 def exported(**settings):
@@ -127,11 +128,13 @@ EXACT = {
     "float16": lambda: plain().half(),
     "bfloat16": lambda: plain().bfloat16(),
     "float64": lambda: plain().double(),
-    "traced": lambda: torch.jit.trace(plain(), example()),
-    "scripted": lambda: saved_and_loaded(torch.jit.script(plain())),
-    "frozen": lambda: torch.jit.freeze(torch.jit.script(plain())),
-    "frozen inside": lambda: Around(torch.jit.freeze(torch.jit.script(plain())), lambda m, x: m(x)),
-    "traced sigmoid": lambda: torch.jit.trace(nn.Sequential(plain(), nn.Sigmoid()), example()),
+    "traced": lambda: torchscript.trace(plain(), example()),
+    "scripted": lambda: saved_and_loaded(torchscript.script(plain())),
+    "frozen": lambda: torchscript.freeze(torchscript.script(plain())),
+    "frozen inside": lambda: Around(
+        torchscript.freeze(torchscript.script(plain())), lambda m, x: m(x)
+    ),
+    "traced sigmoid": lambda: torchscript.trace(nn.Sequential(plain(), nn.Sigmoid()), example()),
     "exported": lambda: exported(dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)).module(),
     "exported for one batch size": exported,
     "fx": lambda: torch.fx.symbolic_trace(plain()),

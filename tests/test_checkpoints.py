@@ -10,8 +10,10 @@ import pytest
 import torch
 
 from aigibench import UserError, detect, evaluate, files, load_model, names
-from aigibench.entries import cards
+from aigibench.entries import cards, checkpoints
 from toys import images, small_cnn, write, write_folder
+
+OLD = {"_use_new_zipfile_serialization": False}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,7 @@ def saved_on_a_gpu(state):
         saved_on_a_gpu,
         lambda s: saved({"model": s, "optimizer": {}, "args": argparse.Namespace(lr=1)}),
         lambda s: saved({"state_dict": {f"module.{key}": value for key, value in s.items()}}),
-        lambda s: saved(s, _use_new_zipfile_serialization=False),
+        lambda s: saved(s, **OLD),
     ],
 )
 def test_checkpoints_load_however_they_were_saved(state, save):
@@ -130,17 +132,39 @@ EXTRAS = {"best": np.float64(0.9), "curve": np.ones(3), "folder": Path("runs"), 
             }
         ),
         lambda s: saved({"model": s, **EXTRAS}),
-        lambda s: saved({"model": s, **EXTRAS}, _use_new_zipfile_serialization=False),
+        lambda s: saved({"model": s, **EXTRAS}, **OLD),
         lambda s: saved({"netC": prefixed("_orig_mod.module.", s), "optim": {0: s}, "step": 3}),
         lambda s: saved(s | {"epoch": 3}),
         lambda s: saved(load_model("npr.cifake").network),
+        lambda s: saved(load_model("npr.cifake").network, **OLD),
     ],
-    ids=["Lightning", "other objects", "old format", "own key", "flat", "whole module"],
+    ids=[
+        "Lightning",
+        "other objects",
+        "old format",
+        "own key",
+        "flat",
+        "whole module",
+        "old module",
+    ],
 )
 def test_what_training_scripts_save_beside_the_weights_is_passed_over(state, save):
     loaded = load_model("npr.cifake", checkpoint=save(state)).network.state_dict()
     assert all(torch.equal(loaded[key], tensor) for key, tensor in state.items())
     assert not Path("ran").exists()
+
+
+def test_the_old_format_keeps_views_and_types_and_is_refused_when_cut_off():
+    whole = torch.arange(24.0).view(4, 6)
+    tensors = {"a": whole, "b": whole.T[1:, ::2], "c": whole.half(), "d": torch.tensor(7)}
+    tensors |= {"e": whole > 5, "f": torch.empty(0), "g": whole.bfloat16()}
+    path = Path(saved(tensors, **OLD))
+    torch.testing.assert_close(checkpoints.read(path).state, tensors, rtol=0, atol=0)
+    content = path.read_bytes()
+    for length in range(0, len(content), 7):
+        path.write_bytes(content[:length])
+        with pytest.raises(UserError, match="cut off"):
+            checkpoints.read(path)
 
 
 def test_bare_weights_load_into_a_wrapper():

@@ -152,7 +152,8 @@ def test_flags_say_when_the_attacks_are_blind():
     assert "blind" in evaluate(elsewhere(), Hidden(""), images(), **QUICK).flags
     soft = Hidden("")
     soft.soft = True
-    assert "black-box-beats-white-box" in evaluate(elsewhere(), soft, images(), **QUICK).flags
+    result = evaluate(elsewhere(), soft, images(), attacks="worst_case", protocol="standard")
+    assert "black-box-beats-white-box" in result.flags
 
 
 def test_too_short_an_attack_is_flagged_and_lowers_best_known(fake_attack):

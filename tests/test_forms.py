@@ -10,6 +10,7 @@ from PIL import Image
 from torch import nn
 
 import forms
+import torchscript
 from aigibench import UserError, detect, evaluate, load_model, query
 from aigibench.data.dataset import Dataset
 from aigibench.data.selection import select
@@ -83,7 +84,8 @@ def test_the_module_is_handed_back_with_its_own_tensors(name):
         *(("one_at_a_time", "--batch-size 1"), ("fake_first", "--fake-class 0")),
     ],
 )
-def test_npr_in_the_shared_forms(cli, factory, flags):
+def test_npr_in_the_shared_forms(cli, factory, flags, monkeypatch):
+    monkeypatch.setattr(torch.jit, "trace", torchscript.trace, raising=False)
     if not (path := SHARED.parent / "inputs" / "models.py").exists():
         pytest.skip("needs inputs/models.py beside AIGIBENCH_TEST_DATA")
     assert factory in runpy.run_path(str(path))

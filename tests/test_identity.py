@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import torchscript
 from aigibench import UserError, analyze, evaluate, files, load_model, query, sweep
 from aigibench.results import store
 from toys import Around, Linear, images, linear_file, verdicts, write, write_folder
@@ -87,7 +88,11 @@ EDITS = {
         "",
         "import functools\n@functools.lru_cache\ndef f(): return {}",
     ),
-    "jit.script": ("helper.f(z)", "", "import torch\n@torch.jit.script\ndef f(z): return z + {}"),
+    "jit.script": (
+        "helper.f(z)",
+        "",
+        "import torchscript\n@torchscript.script\ndef f(z): return z + {}",
+    ),
     "getattr": ("getattr(helper, 'f' + 'f')(z)", "", "def ff(z): return z + {}"),
     "config module": ("z + self.config.SHIFT", "", "SHIFT = {}"),
     "late import": ("z + __import__('late').SHIFT", "", "SHIFT = {}"),
@@ -124,10 +129,10 @@ def test_an_edit_starts_a_new_run_and_going_back_finds_the_old_one(edit, caplog)
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_a_replaced_frozen_script_is_a_new_run():
-    write("mine.py", "import torch\nbuild = lambda: torch.jit.load('model.pt')")
+    write("mine.py", "import torchscript\nbuild = lambda: torchscript.load('model.pt')")
     found = []
     for scale in (1, -1, 1):
-        torch.jit.freeze(torch.jit.script(Linear(gain=scale).eval())).save("model.pt")
+        torchscript.freeze(torchscript.script(Linear(gain=scale).eval())).save("model.pt")
         found.append(evaluate("mine.py:build", dataset=images(), attacks="clean"))
     assert found[0].accuracy["clean"] == pytest.approx(1 - found[1].accuracy["clean"])
     assert found[0].run_id == found[2].run_id != found[1].run_id

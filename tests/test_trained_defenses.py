@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy import ndimage
 from torch.distributions import Bernoulli, kl_divergence
 from torch.nn.functional import softplus
@@ -28,9 +29,9 @@ from aigibench_zoo.defenses import (
 from toys import (
     EPS,
     Linear,
+    encoded,
     images,
     linear_file,
-    picture,
     small_cnn,
     verdicts,
     write,
@@ -171,8 +172,10 @@ def test_a_model_from_a_file_can_be_trained_and_options_are_recorded(cli):
 
 
 def test_collapse_is_reported(cli):
-    for i in range(40):  # the classes differ by less than the budget
-        write(f"same/{('real', 'fake')[i % 2]}/{i}.png", picture(i, 0, 16))
+    for i in range(40):  # the images differ by one level of one pixel, far less than the budget
+        image = Image.new("RGB", (16, 16), (99, 99, 99))
+        image.putpixel(divmod(i, 16), (100, 99, 99))
+        write(f"same/{('real', 'fake')[i % 2]}/{i}.png", encoded(image, "PNG"))
     finished = cli("train --model birdlotfi --defense pgd-at --dataset same --epochs 2")
     assert "Collapsed" in finished.err
     assert cards.read(names.find("checkpoint", "birdlotfi.same-pgd-at")).training["collapsed"]
