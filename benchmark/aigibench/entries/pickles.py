@@ -6,6 +6,7 @@ called.
 
 import os
 import pickle
+import struct
 import zipfile
 from collections import OrderedDict
 from pathlib import Path
@@ -89,7 +90,7 @@ def _load_old_format(file: IO[bytes]) -> Any:
     storages: dict[str, Tensor] = {}
     *_, content, keys = (_OldFormat(file, storages).load() for _ in range(5))
     for key in keys:
-        count, storage = int.from_bytes(file.read(8), "little"), storages.pop(key)
+        (count,), storage = struct.unpack("<q", file.read(8)), storages.pop(key)
         values = file.read(storage.nbytes)
         if (count, len(values)) != (len(storage), storage.nbytes):
             raise pickle.UnpicklingError("a storage is cut off")
