@@ -1,6 +1,7 @@
 """A model gives the plain model's figures in whatever form it comes, or a clear refusal."""
 
 import runpy
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -55,17 +56,20 @@ def test_each_form_gives_the_plain_models_verdicts(name):
         assert scores(found) == pytest.approx(scores(expected), abs=0.02)
 
 
+@cache
+def verdicts_under(defense, build):
+    x, y = self_labelled(forms.plain(), 40)
+    return verdicts(
+        run(build(), defense, attacks="pgd,adaptive", validation=(x[12:].flip(-1), y[12:]))
+    )
+
+
 @pytest.mark.parametrize("defense", ["jpeg", "trim-entropy"])
 @pytest.mark.parametrize(
     "name", ["in place", "no_grad", "traced", "frozen", "exported", "sigmoid", "config.id2label"]
 )
 def test_under_a_defense_too(name, defense):
-    x, y = self_labelled(forms.plain(), 40)
-    settings = {"attacks": "pgd,adaptive", "validation": (x[12:].flip(-1), y[12:])}
-    expected, found = (
-        run(build(), defense, **settings) for build in (forms.plain, forms.EXACT[name])
-    )
-    assert verdicts(found) == verdicts(expected)
+    assert verdicts_under(defense, forms.EXACT[name]) == verdicts_under(defense, forms.plain)
 
 
 @pytest.mark.parametrize("name", ["float16", "built in inference_mode", "exported"])
