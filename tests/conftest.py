@@ -6,6 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+# Read on import. A wait of years, as some mirrors set, overflows in the HTTP client.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "300"
+
 import huggingface_hub.hf_api
 import pytest
 import timm
