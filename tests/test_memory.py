@@ -50,7 +50,9 @@ def test_ten_times_the_draws():
     assert peaks[1] - peaks[0] < 40
 
 
-def test_detect_holds_one_large_photo_at_a_time():
+def test_detect_holds_one_large_photo_at_a_time(monkeypatch):
+    # Or else glibc keeps some hundred MB of freed memory, from a photo that varies between runs.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")
     program = f"import sys; sys.path.append({str(Path(__file__).parent)!r})" + PROGRAM
     peaks = []
     for count in (2, 6):
@@ -59,4 +61,4 @@ def test_detect_holds_one_large_photo_at_a_time():
             write(f"photos/{i}.jpg", encoded(photo, "JPEG"))
         call = re.sub("aigibench.evaluate.*", "aigibench.detect('photos', Brightness())", program)
         peaks.append(int(subprocess.check_output([sys.executable, "-c", call])) / 1000)
-    assert peaks[1] - peaks[0] < 200 and peaks[1] < 2000
+    assert peaks[1] - peaks[0] < 50 and peaks[1] < 2000
