@@ -51,14 +51,18 @@ def test_ten_times_the_draws():
 
 
 def test_detect_holds_one_large_photo_at_a_time(monkeypatch):
-    # Or else glibc keeps some hundred MB of freed memory, from a photo that varies between runs.
-    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")
     program = f"import sys; sys.path.append({str(Path(__file__).parent)!r})" + PROGRAM
-    peaks = []
-    for count in (2, 6):
+    call = re.sub("aigibench.evaluate.*", "aigibench.detect('photos', Brightness())", program)
+
+    def peak(count):
         for i in range(count):
             photo = Image.new("RGB", (6000, 4000), (i, 0, 0))  # 288 MB as floats
             write(f"photos/{i}.jpg", encoded(photo, "JPEG"))
-        call = re.sub("aigibench.evaluate.*", "aigibench.detect('photos', Brightness())", program)
-        peaks.append(int(subprocess.check_output([sys.executable, "-c", call])) / 1000)
-    assert peaks[1] - peaks[0] < 50 and peaks[1] < 2000
+        return int(subprocess.check_output([sys.executable, "-c", call])) / 1000
+
+    with monkeypatch.context() as patch:
+        # Or else glibc keeps some hundred MB of freed memory, from a photo that varies by run.
+        patch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")
+        few, many = peak(2), peak(6)
+    assert many - few < 50
+    assert peak(6) < 2000
