@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from aigibench import UserError, evaluate, files, load_model, train
+from aigibench import UserError, devices, evaluate, files, load_model, train
 from aigibench.cli.train import command as train_command
 from aigibench.sweeps.plan import Training
 from aigibench.training import batches
@@ -17,6 +18,17 @@ from toys import picture, write
 
 def weights(name):
     return (files.cache() / "models" / f"{name}.safetensors").read_bytes()
+
+
+class Products(TorchDispatchMode):
+    """Records the types in which matrices are multiplied."""
+
+    types = frozenset()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if "mm" in function.__name__:
+            self.types |= {args[0].dtype}
+        return function(*args, **kwargs or {})
 
 
 @pytest.fixture
@@ -80,6 +92,20 @@ def test_the_saved_weights_are_the_moving_average(monkeypatch):
     assert not torch.allclose(saved, d, atol=1e-4)
     with pytest.raises(UserError, match="--overwrite"):
         train("birdlotfi", n=32, epochs=2, batch_size=16)
+
+
+def test_muon_takes_the_same_step_without_emulating_bfloat16(monkeypatch):
+    def step(in_hardware):
+        monkeypatch.setattr(devices, "has_bfloat16", lambda device: in_hardware)
+        kernel = torch.nn.Parameter(torch.zeros(8, 4, 3, 3))
+        slope = torch.randn(kernel.shape, generator=torch.Generator().manual_seed(0))
+        with Products() as products:
+            Optimizer([kernel], Recipe(optimizer="muon")).descend((kernel * slope).sum(), 1)
+        return kernel.detach(), products.types
+
+    (narrow, narrow_types), (wide, wide_types) = step(True), step(False)
+    assert (narrow_types, wide_types) == ({torch.bfloat16}, {torch.float32})
+    assert (wide - narrow).norm() < 0.03 * narrow.norm()
 
 
 def test_every_setting_of_a_recipe_is_a_flag_and_a_key_of_a_sweep():

@@ -1,11 +1,26 @@
 """AdamW, and if the recipe says so, Muon (Jordan et al. 2024) for the weight matrices."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
+from aigibench import devices
 from aigibench.training.recipe import Recipe
+
+
+class WideProducts(TorchFunctionMode):
+    """Multiplies matrices in float32, and rounds the product to their own type.
+
+    Muon always works in bfloat16. Emulated, that takes nearly half of a small model's training.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.addmm, Tensor.matmul):
+            return func(*(matrix.float() for matrix in args), **kwargs or {}).to(args[0].dtype)
+        return func(*args, **kwargs or {})
 
 
 class Optimizer:
@@ -25,6 +40,7 @@ class Optimizer:
         self._parts: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(groups, weight_decay=self._decay, fused=True)
         ]
+        self._products = nullcontext if devices.has_bfloat16(parameters[0].device) else WideProducts
         if flat := list(self._steps.values()):
             self._parts.append(
                 torch.optim.Muon(flat, weight_decay=0, adjust_lr_fn="match_rms_adamw")
@@ -39,7 +55,8 @@ class Optimizer:
         for part in self._parts:
             for group in part.param_groups:
                 group["lr"] = lr
-            part.step()
+            with self._products():
+                part.step()
         for parameter, step in self._steps.items():
             parameter.detach().mul_(1 - lr * self._decay).add_(step.view(parameter.shape))
 
