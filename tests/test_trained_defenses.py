@@ -17,6 +17,8 @@ from aigibench.data.selection import select
 from aigibench.entries import cards, defenses
 from aigibench_zoo import adversary, imaging
 from aigibench_zoo.defenses import (
+    bounded_at,
+    bounded_at_spatial,
     fast_at,
     fast_at_w10,
     fast_at_w10_aug,
@@ -119,6 +121,28 @@ def test_w10_trains_on_the_worst_of_ten():
     torch.manual_seed(0)
     assert fast_at_w10.loss(watched := Watched(), X, Y) > worst
     assert (watched.batch - moved).abs().max().item() == pytest.approx(EPS, rel=1e-4)
+
+
+def test_bounded_at_takes_its_loss_at_the_worst_corner(monkeypatch):
+    monkeypatch.setattr(bounded_at, "shifted", torch.clone)
+    loss = bounded_at.loss(watched := Watched(), X, Y, EPS, q=0.5)
+    margin = SIGN * MODEL(watched.batch)
+    # Two steps of 3/4 eps take a uniform start 15/16 of the way, on average.
+    assert (MARGIN - margin).mean().item() == pytest.approx(15 / 16 * REACH, rel=0.02)
+    assert loss.item() == pytest.approx((2 * (1 - margin.sigmoid().sqrt())).mean().item(), rel=1e-4)
+
+
+def test_the_spatial_variant_attacks_the_worst_move_and_leaves_an_eighth_upright(monkeypatch):
+    monkeypatch.setattr(bounded_at, "shifted", torch.clone)
+    first = len(X) // 8
+    torch.manual_seed(0)
+    draws = torch.rand(4, len(X) - first, 3) * 2 - 1
+    moves = [imaging.rotate_and_shift(X[first:], 16 * d[:, 0], 3 * d[:, 1:]) for d in draws]
+    worst = torch.stack([SIGN[first:] * MODEL(moved) for moved in moves]).argmin(0)
+    expected = torch.cat([X[:first], torch.stack(moves)[worst, range(len(worst))]])
+    torch.manual_seed(0)
+    bounded_at_spatial.loss(watched := Watched(), X, Y, EPS)
+    assert first and (watched.batch - expected).abs().max().item() == pytest.approx(EPS, rel=1e-4)
 
 
 def test_a_fifth_of_the_images_are_blurred_or_compressed():

@@ -13,13 +13,20 @@ DEGREES, PIXELS, TRIES = 30, 5, 10
 
 
 @torch.no_grad()
-def worst(detector: nn.Module, x: Tensor, labels: Tensor) -> Tensor:
-    draws = torch.rand(TRIES, len(x), 3, device=x.device) * 2 - 1
+def worst(
+    detector: nn.Module,
+    x: Tensor,
+    labels: Tensor,
+    degrees: float = DEGREES,
+    pixels: float = PIXELS,
+    tries: int = TRIES,
+) -> Tensor:
+    draws = torch.rand(tries, len(x), 3, device=x.device) * 2 - 1
     with evaluating(detector):
-        moved = (rotate_and_shift(x, DEGREES * d[:, 0], PIXELS * d[:, 1:]) for d in draws)
+        moved = (rotate_and_shift(x, degrees * d[:, 0], pixels * d[:, 1:]) for d in draws)
         margins = torch.stack([(2 * labels - 1) * detector(images) for images in moved])
     chosen = draws[margins.argmin(0), torch.arange(len(x), device=x.device)]
-    return rotate_and_shift(x, DEGREES * chosen[:, 0], PIXELS * chosen[:, 1:])
+    return rotate_and_shift(x, degrees * chosen[:, 0], pixels * chosen[:, 1:])
 
 
 def loss(detector: nn.Module, x: Tensor, labels: Tensor) -> Tensor:
