@@ -396,3 +396,16 @@ def test_the_zoo_still_gives_the_probes_of_every_published_row():
                 row.generated, row.model.partition("@")[0], arguments
             )
     assert len(checked) > 20
+
+
+def test_a_finished_run_learns_that_its_weights_have_entered_the_zoo(monkeypatch):
+    name = train("birdlotfi", n=8, epochs=1)
+    first = evaluate(name, attacks="pgd", n=4)
+    assert origin.read(Path(files.RESULTS), first.run_id).weights == "recipe"
+
+    monkeypatch.setattr(files, "ZOO", Path(shutil.copytree(files.ZOO, "zoo")).resolve())
+    for path in (files.cache() / "models").iterdir():
+        shutil.move(path, files.ZOO / "cards")
+    second = evaluate(name, attacks="pgd", n=4)
+    assert (second.run_id, second.rows) == (first.run_id, first.rows)
+    assert origin.read(Path(files.RESULTS), first.run_id).weights == "ship"

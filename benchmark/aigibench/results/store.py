@@ -192,6 +192,13 @@ class Store:
                 origin.write(self.folder, self.run_id, came_from)
         return old or run
 
+    def weights_moved(self, came_from: origin.Origin | None) -> bool:
+        """Whether they have entered or left the zoo since the run began."""
+        old = origin.read(self.folder, self.run_id)
+        if not old or not came_from or came_from.own_files:
+            return False
+        return old.weights != came_from.weights
+
     def refuse(self, run: Run) -> None:
         """Keep the run's flags, and no totals."""
         with self._lock():
