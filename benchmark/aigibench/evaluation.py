@@ -81,8 +81,8 @@ def evaluate(
             refused = stack.enter_context(_refusing(evaluation.run, folder, dry_run))
             executor = stack.enter_context(start(evaluation))
             run, store = _identified(executor, folder, name, fresh, claim=False)
-            more = save_images or dry_run or store.mended().weights_moved(evaluation.origin)
-            finished = None if more else store.finished(run, sizes)
+            more = save_images or dry_run
+            finished = None if more else store.mended().finished(run, sizes, evaluation.origin)
             if not finished:
                 executor.set_up(wanted)
                 run, store = _identified(executor, folder, name, fresh, claim=not dry_run)

@@ -131,11 +131,16 @@ class Store:
         self._images.mkdir(parents=True, exist_ok=True)
         return FileLock(self._images / ".lock")
 
-    def finished(self, run: Run, sizes: Mapping[str, int]) -> tuple[Run, list[Row]] | None:
+    def finished(
+        self, run: Run, sizes: Mapping[str, int], came_from: origin.Origin | None
+    ) -> tuple[Run, list[Row]] | None:
         """The stored run and its rows, if it has each column at its size under the same names."""
         old, needed = self.run(), set(sizes.items())
         if not old or (old.model, old.defense, old.dataset, old.protocol) != run[1:5]:
             return None
+        before = origin.read(self.folder, self.run_id)
+        if before and came_from and not came_from.own_files and before.weights != came_from.weights:
+            return None  # they have entered or left the zoo, which `begin` records
         if needed - {(total.attack, total.n) for total in old.totals}:
             return None
         rows = self.rows()  # a file of them may have been deleted since
@@ -191,13 +196,6 @@ class Store:
             if came_from and (named or not origin.read(self.folder, self.run_id)):
                 origin.write(self.folder, self.run_id, came_from)
         return old or run
-
-    def weights_moved(self, came_from: origin.Origin | None) -> bool:
-        """Whether they have entered or left the zoo since the run began."""
-        old = origin.read(self.folder, self.run_id)
-        if not old or not came_from or came_from.own_files:
-            return False
-        return old.weights != came_from.weights
 
     def refuse(self, run: Run) -> None:
         """Keep the run's flags, and no totals."""
